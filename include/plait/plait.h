@@ -1,0 +1,179 @@
+/* plait.h: the public C API. Build a graph, compile it into a module, call it on DLTensors.
+ *
+ * A function that can fail returns a status, and plait_error() then names the cause and the mend.
+ * Modules and bindings may be shared between threads; a graph belongs to one thread at a time.
+ */
+#ifndef PLAIT_PLAIT_H
+#define PLAIT_PLAIT_H
+
+#include <dlpack/dlpack.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PLAIT_API __attribute__((visibility("default")))
+
+#define PLAIT_MAX_RANK 16
+#define PLAIT_MAX_OPS 100000
+
+/* ---- Errors ---- */
+
+typedef enum {
+    PLAIT_OK,
+    PLAIT_ERR_VALUE,    /* a bad shape, axis, name or setting */
+    PLAIT_ERR_TYPE,     /* a bad dtype, kind of argument or op */
+    PLAIT_ERR_INDEX,    /* an index or axis out of range */
+    PLAIT_ERR_LIMIT,    /* past a stated limit */
+    PLAIT_ERR_SCHEDULE, /* a refused schedule primitive */
+    PLAIT_ERR_COMPILER, /* the C compiler is missing or failed */
+    PLAIT_ERR_MEMORY,
+    PLAIT_ERR_INTERNAL, /* a fault in Plait, or in a program that the interpreter ran */
+} plait_status;
+
+/* The message and the status of this thread's last failure. */
+PLAIT_API const char *plait_error(void);
+PLAIT_API plait_status plait_error_status(void);
+
+/* ---- Values: the layout and the type indices are those of tvm-ffi's C ABI ---- */
+
+typedef enum {
+    PLAIT_NONE = 0,
+    PLAIT_INT = 1,
+    PLAIT_BOOL = 2,
+    PLAIT_FLOAT = 3,
+    PLAIT_POINTER = 4, /* graph values travel as these */
+    PLAIT_DTYPE = 5,
+    PLAIT_DLTENSOR = 7, /* borrowed */
+    PLAIT_TEXT = 8,     /* a borrowed C string; never a result */
+    PLAIT_OBJECT = 64,  /* a graph, module or binding */
+    PLAIT_STRING = 65,  /* a plait_string */
+} plait_type_index;
+
+typedef union {
+    int64_t integer;
+    double real;
+    void *pointer;
+    const char *text;
+    DLDataType dtype;
+} plait_word;
+
+typedef struct {
+    int32_t type_index;
+    uint32_t reserved;
+    plait_word as;
+} plait_any;
+
+typedef struct {
+    uint64_t references;
+    int32_t type_index;
+    uint32_t reserved;
+    void (*deleter)(void *self, int flags);
+} plait_object;
+
+typedef struct {
+    plait_object header;
+    const char *data; /* UTF-8, terminated */
+    size_t size;
+} plait_string;
+
+/* Graphs, modules, bindings and strings are counted objects. Releasing NULL does nothing. */
+PLAIT_API void plait_retain(void *object);
+PLAIT_API void plait_release(void *object);
+
+typedef struct plait_graph plait_graph;
+typedef struct plait_value plait_value; /* an array or size in a graph, which owns it */
+typedef struct plait_module plait_module;
+typedef struct plait_binding plait_binding;
+
+#define PLAIT_ANY_FROM(name, type, index, field) \
+    static inline plait_any name(type value)     \
+    {                                            \
+        plait_any any = {index, 0, {0}};         \
+        any.as.field = value;                    \
+        return any;                              \
+    }
+PLAIT_ANY_FROM(plait_int, int64_t, PLAIT_INT, integer)
+PLAIT_ANY_FROM(plait_float, double, PLAIT_FLOAT, real)
+PLAIT_ANY_FROM(plait_text, const char *, PLAIT_TEXT, text)
+PLAIT_ANY_FROM(plait_dtype, DLDataType, PLAIT_DTYPE, dtype)
+PLAIT_ANY_FROM(plait_tensor, DLTensor *, PLAIT_DLTENSOR, pointer)
+PLAIT_ANY_FROM(plait_operand, plait_value *, PLAIT_POINTER, pointer)
+#undef PLAIT_ANY_FROM
+
+/* ---- Graphs ---- */
+
+PLAIT_API plait_status plait_graph_new(plait_graph **graph);
+
+/* Add the op named `op`; docs/c-api.md lists the ops and their arguments. */
+PLAIT_API plait_status plait_apply(plait_graph *graph, const char *op, const plait_any *args,
+                                   int count, plait_value **result);
+
+PLAIT_API DLDataType plait_value_dtype(const plait_value *value);
+PLAIT_API int plait_value_rank(const plait_value *value);
+
+/* An int where the extent is known, else the operand of a symbolic size. */
+PLAIT_API plait_status plait_value_extent(plait_value *value, int axis, plait_any *extent);
+
+/* ---- Modules ---- */
+
+/* Freeze `graph` into a module. Its arguments are the graph's inputs and scalars in the order of
+ * their creation, then `outputs`. Code is compiled when arguments are first bound.
+ *
+ * Targets: "cpu"; "interp", the unscheduled loops, interpreted; "cpu-sim", the lowered CPU
+ * program, interpreted with bounds and race checks; "reference", as "interp" with every float
+ * computed, and every float output stored, as float64. */
+PLAIT_API plait_status plait_build(plait_graph *graph, plait_value *const *outputs, int count,
+                                   const char *target, plait_module **module);
+
+/* Bind and run. Tensors are borrowed, and may have any strides, alignment and overlap. */
+PLAIT_API plait_status plait_call(plait_module *module, const plait_any *args, int count);
+
+/* Check the dtypes, shapes and strides of `args`, and compile for them unless that is done.
+ * No data is read. An output given as None gets a dense layout of Plait's choice. With `args`
+ * NULL, compile for row-major arguments of any size; that binding can be inspected but not run. */
+PLAIT_API plait_status plait_bind(plait_module *module, const plait_any *args, int count,
+                                  plait_binding **binding);
+
+/* The dtype, shape and strides that output `index` must have. Its data is NULL. */
+PLAIT_API const DLTensor *plait_binding_output(const plait_binding *binding, int index);
+
+/* Whether a run ends within microseconds, so that a caller may keep its locks. */
+PLAIT_API bool plait_binding_is_brief(const plait_binding *binding);
+
+/* Run on arguments laid out as the bound ones. A tensor is the address of its first element; a
+ * scalar is `real` if its dtype is a float, else `integer`. `fresh_outputs` promises that the
+ * outputs overlap nothing, which saves the check. */
+PLAIT_API plait_status plait_run(const plait_binding *binding, const plait_word *args,
+                                 bool fresh_outputs);
+
+/* ---- Memory ---- */
+
+/* 64-byte aligned memory, or NULL. Large blocks come from a pool of bounded size, so that they
+ * do not fault their pages in again. Free a block, on any thread, with the size that made it. */
+PLAIT_API void *plait_alloc(size_t size);
+PLAIT_API void plait_free(void *block, size_t size);
+
+/* ---- Packed functions: how other languages reach all of the above ---- */
+
+/* Returns 0, or -1 after a failure. The caller presets `result` to None, and owns it. */
+typedef int (*plait_function)(void *handle, const plait_any *args, int32_t count,
+                              plait_any *result);
+
+typedef struct {
+    const char *name;
+    plait_function call;
+    void *handle;
+} plait_registered;
+
+/* The function registered as `name`, or NULL. */
+PLAIT_API const plait_registered *plait_find_function(const char *name);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,38 @@
+/* target.h: the facts about a machine from which schedules and lowering decide. */
+#ifndef PLAIT_BASE_TARGET_H
+#define PLAIT_BASE_TARGET_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* In rising order: each has all that the one before it has. */
+typedef enum {
+    ISA_GENERIC, /* 16-byte vectors in plain C, with the compiler's default flags */
+    ISA_AVX2,    /* with FMA, F16C and BMI2 */
+    ISA_AVX512,  /* with BW, DQ and VL */
+} Isa;
+
+typedef struct {
+    Isa isa;
+    const char *name;         /* as PLAIT_ISA spells it */
+    const char *const *flags; /* for the C compiler; ends with NULL */
+    int vector_bytes;
+    int vector_registers;
+
+    /* Which machine ops exist. Lowering avoids the others. */
+    bool has_fma;
+    bool has_rounding;     /* FLOOR, CEIL, TRUNC, RINT */
+    bool has_half_convert; /* CONVERT between float16 and float32 */
+    bool has_scale;        /* SCALE */
+    bool has_streaming;    /* stores that bypass the caches */
+    int lookup_bytes;      /* the largest table that LOOKUP reads in one instruction, or 0 */
+
+    int64_t l1_bytes, l2_bytes; /* data cache of one core */
+    int64_t l3_bytes;           /* the last cache, shared */
+    int threads;
+} Target;
+
+/* The facts that follow from an ISA, with typical caches and one thread. */
+Target target_for(Isa isa);
+
+#endif
