@@ -1,0 +1,72 @@
+# Each target installs what it needs into .venv. A C compiler, make and Python 3.10+ are enough.
+
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+export PATH := $(VENV)/bin:$(PATH)
+
+C_FILES = $(shell find include src tests examples -name '*.[ch]')
+CMAKE_FLAGS = -G Ninja -DPython_EXECUTABLE="$(VENV)/bin/python" -DPLAIT_TESTS=ON
+
+# $(call build_in,folder,CMake options,targets). The lock lets several shells share one tree.
+build_in = mkdir -p $(1) && flock $(1) sh -c '{ test -f $(1)/build.ninja || \
+	cmake -B $(1) $(CMAKE_FLAGS) $(2) --log-level=WARNING; } && ninja -C $(1) $(3)'
+RELEASE = -DPLAIT_PACKAGE_DIR="$(CURDIR)/python/plait"
+SANITIZE = -DCMAKE_C_COMPILER=gcc -DPLAIT_SANITIZE=ON -DPLAIT_PACKAGE_DIR=build/sanitize/python/plait
+CLANG = -DCMAKE_C_COMPILER=clang -DPLAIT_WERROR=ON
+
+.PHONY: build demo test test-all test-clang test-sanitize bench lint format
+.NOTPARALLEL:
+
+build: .venv/build.stamp
+	@$(call build_in,build/release,$(RELEASE),_core plait)
+
+demo: build
+	python examples/demo.py
+
+test: build .venv/test.stamp
+	@$(call build_in,build/release,$(RELEASE),all)
+	ctest --test-dir build/release --output-on-failure
+	pytest -q
+
+test-all: .venv/peers.stamp test test-clang test-sanitize
+
+# The core built by clang, and kernels compiled by clang.
+test-clang: build .venv/test.stamp
+	@$(call build_in,build/clang,$(CLANG),all)
+	PLAIT_CC=clang ctest --test-dir build/clang --output-on-failure
+	PLAIT_CC=clang pytest -q
+
+# CPython leaks at exit by design, so only the C tests look for leaks.
+test-sanitize: .venv/build.stamp .venv/test.stamp
+	rm -rf build/sanitize/python && mkdir -p build/sanitize/python/plait
+	tar -C python --exclude='*.so' -c plait | tar -C build/sanitize/python -x
+	@$(call build_in,build/sanitize,$(SANITIZE),all)
+	ctest --test-dir build/sanitize --output-on-failure
+	PYTHONPATH="$(CURDIR)/build/sanitize/python" LD_PRELOAD=$$(gcc -print-file-name=libasan.so) \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 pytest -q --capture=sys
+
+bench: build .venv/peers.stamp
+	python -m bench $(ARGS)
+
+lint: build .venv/lint.stamp
+	clang-format --dry-run --Werror $(C_FILES)
+	ruff check
+	ruff format --check
+	mypy
+	find src tests -name '*.c' | xargs -P $$(nproc) -n 8 clang-tidy -p build/release --quiet
+
+format: .venv/lint.stamp
+	clang-format -i $(C_FILES)
+	ruff check --fix-only
+	ruff format
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+# Plait as an editable package with one of its extras. `build` writes the extension in place.
+# The import hook is dropped because it would outrank PYTHONPATH, which test-sanitize sets.
+.venv/%.stamp: pyproject.toml | .venv/pyvenv.cfg
+	SKBUILD_WHEEL_CMAKE=false SKBUILD_EDITABLE_MODE=inplace \
+		flock .venv .venv/bin/python -m pip install --quiet --editable '.[$*]'
+	@sed -i '/^import /d' .venv/lib/python*/site-packages/_*plait*.pth
+	@touch $@
