@@ -14,8 +14,8 @@
 /* A zeroed Context is ready; freeing its arena frees all that was built in it. */
 typedef struct {
     Arena arena;
-    Map interned;
-    uint32_t next_id;
+    Map interned, tables;
+    uint32_t next_id, var_count;
 } Context;
 
 typedef struct {
@@ -49,7 +49,8 @@ struct Expr {
         Buffer *buffer;      /* LOAD */
         const Table *table;  /* LOOKUP, SHUFFLE */
     };
-    int64_t min, max; /* bounds on an INDEX */
+    int64_t min, max;  /* bounds on an INDEX */
+    uint64_t var_bits; /* a bit for each variable below, so that most searches end at once */
     const Expr *in[];
 };
 
@@ -72,6 +73,8 @@ const Expr *ex_bool(Context *cx, bool value);
 
 /* Each call makes a new variable. */
 const Expr *ex_var(Context *cx, const char *name, Type type);
+const Expr *ex_size_var(Context *cx, const char *name, int64_t min, int64_t hint);
+const Expr *ex_loop_var(Context *cx, const char *name, const Expr *extent);
 
 /* ---- Operations ---- */
 
@@ -91,6 +94,7 @@ const Expr *ex_lookup(Context *cx, Dtype dtype, const Table *table, const Expr *
 const Expr *ex_libm(Context *cx, Op op, const Expr *rare, const Expr *fast, const Expr *x,
                     const Expr *y);
 
+const Expr *ex_and(Context *cx, const Expr *a, const Expr *b);
 const Expr *ex_splat(Context *cx, const Expr *a, int lanes);
 
 /* Any node, simplified. `payload` is the union above, as bits. */

@@ -1,0 +1,256 @@
+#include "ir/stmt.h"
+
+#include "ir/index.h"
+
+#include <string.h>
+
+/* ---- Buffers ---- */
+
+Buffer *buffer_new(Context *cx, const char *name, Type type, Scope scope, const Expr *const *shape,
+                   int rank)
+{
+    Buffer *buffer = NEW(&cx->arena, Buffer, 1);
+    *buffer = (Buffer){.name = name, .type = type, .scope = scope, .rank = rank};
+    buffer->shape = arena_copy(&cx->arena, shape, (size_t)rank * sizeof *shape);
+    buffer->strides = NEW(&cx->arena, const Expr *, rank);
+    for (int axis = rank - 1; axis >= 0; axis--)
+        buffer->strides[axis] =
+            axis + 1 < rank ? ix_mul(cx, buffer->strides[axis + 1], shape[axis + 1]) : ix(cx, 1);
+    return buffer;
+}
+
+const Expr *buffer_bytes(Context *cx, const Buffer *buffer)
+{
+    const Expr *count = ix_product(cx, buffer->shape, buffer->rank);
+    return ix_scale(cx, count, (int64_t)dtype_size(buffer->type.dtype) * buffer->type.lanes);
+}
+
+const Expr *ex_load(Context *cx, Buffer *buffer, const Expr *const *indices, const Expr *mask)
+{
+    const Expr *in[LOAD_INDICES + buffer->rank];
+    in[LOAD_MASK] = mask ? mask : ex_const(cx, (Type){BOOL, buffer->type.lanes}, true);
+    in[LOAD_STEP] = ix(cx, 0);
+    for (int axis = 0; axis < buffer->rank; axis++)
+        in[LOAD_INDICES + axis] = indices[axis];
+    return ex_make(cx, OP_LOAD, buffer->type, (uintptr_t)buffer, in, LOAD_INDICES + buffer->rank);
+}
+
+const Expr *ex_vector_load(Context *cx, Buffer *buffer, const Expr *index, const Expr *step,
+                           const Expr *mask)
+{
+    Type type = {buffer->type.dtype, mask->type.lanes};
+    return ex_make(cx, OP_LOAD, type, (uintptr_t)buffer, (const Expr *[]){mask, step, index}, 3);
+}
+
+const Expr *load_offset(Context *cx, const Expr *load)
+{
+    const Expr *offset = ix(cx, 0);
+    for (int axis = 0; axis < load->buffer->rank; axis++)
+        offset = ix_add(cx, offset,
+                        ix_mul(cx, load->in[LOAD_INDICES + axis], load->buffer->strides[axis]));
+    return offset;
+}
+
+/* ---- Reducers ---- */
+
+const Reducer *reducer_new(Context *cx, Op op, const Expr *identity)
+{
+    const Expr **parts = NEW(&cx->arena, const Expr *, 4);
+    parts[0] = identity;
+    parts[1] = ex_var(cx, "a", identity->type);
+    parts[2] = ex_var(cx, "b", identity->type);
+    parts[3] = ex_binary(cx, op, parts[1], parts[2]);
+    Reducer reducer = {1, parts, parts + 1, parts + 2, parts + 3};
+    return arena_copy(&cx->arena, &reducer, sizeof reducer);
+}
+
+Exprs reducer_merge(Context *cx, const Reducer *reducer, const Expr *const *left,
+                    const Expr *const *right)
+{
+    Rewriter rewriter = {.cx = cx};
+    for (int i = 0; i < reducer->count; i++) {
+        rewrite_as(&rewriter, reducer->left[i], left[i]);
+        rewrite_as(&rewriter, reducer->right[i], right[i]);
+    }
+    Exprs merged = {0};
+    for (int i = 0; i < reducer->count; i++)
+        PUSH(&cx->arena, merged, rewrite(&rewriter, reducer->merged[i]));
+    return merged;
+}
+
+/* ---- Statements ---- */
+
+Stmt *stmt_new(Context *cx, Stmt stmt)
+{
+    return arena_copy(&cx->arena, &stmt, sizeof stmt);
+}
+
+Stmt *stmt_loop(Context *cx, const Expr *var, Body body)
+{
+    return stmt_new(cx, (Stmt){STMT_LOOP, body, .loop = {.var = var, .extent = var->var->extent}});
+}
+
+Stmt *stmt_if(Context *cx, const Expr *condition, Body body)
+{
+    return stmt_new(cx, (Stmt){STMT_IF, body, .condition = condition});
+}
+
+Stmt *stmt_store(Context *cx, const Expr *target, const Expr *value)
+{
+    Stmt *store = stmt_new(cx, (Stmt){.kind = STMT_STORE});
+    PUSH(&cx->arena, store->store.targets, target);
+    PUSH(&cx->arena, store->store.values, value);
+    return store;
+}
+
+Stmt *stmt_allocate(Context *cx, Buffer *buffer)
+{
+    return stmt_new(cx, (Stmt){.kind = STMT_ALLOCATE, .allocate = {.buffer = buffer}});
+}
+
+Body body_of(Context *cx, Stmt *stmt)
+{
+    Body body = {0};
+    PUSH(&cx->arena, body, stmt);
+    return body;
+}
+
+void body_insert(Context *cx, Body *body, int position, Stmt *stmt)
+{
+    PUSH(&cx->arena, *body, stmt);
+    Stmt **at = body->at + position;
+    memmove(at + 1, at, (size_t)(body->count - 1 - position) * sizeof *at);
+    *at = stmt;
+}
+
+void body_remove(Body *body, int position)
+{
+    Stmt **at = body->at + position;
+    memmove(at, at + 1, (size_t)(--body->count - position) * sizeof *at);
+}
+
+void body_extend(Context *cx, Body *body, Body more)
+{
+    EACH (stmt, more)
+        PUSH(&cx->arena, *body, *stmt);
+}
+
+#define UNSHARE(cx, list)                                                                        \
+    ((list).at = arena_copy(&(cx)->arena, (list).at, (size_t)(list).count * sizeof *(list).at), \
+     (list).capacity = (list).count)
+
+Stmt *stmt_copy(Context *cx, const Stmt *stmt)
+{
+    Stmt *copy = stmt_new(cx, *stmt);
+    copy->body = body_copy(cx, stmt->body);
+    copy->otherwise = body_copy(cx, stmt->otherwise);
+    if (stmt->kind == STMT_BLOCK) {
+        UNSHARE(cx, copy->block.axes);
+    } else if (stmt->kind == STMT_STORE) {
+        UNSHARE(cx, copy->store.targets);
+        UNSHARE(cx, copy->store.values);
+    } else if (stmt->kind == STMT_CALL) {
+        UNSHARE(cx, copy->call.args);
+    }
+    return copy;
+}
+
+Body body_copy(Context *cx, Body body)
+{
+    Body copy = {0};
+    EACH (stmt, body)
+        PUSH(&cx->arena, copy, stmt_copy(cx, *stmt));
+    return copy;
+}
+
+ExprSlots stmt_slots(Context *cx, Stmt *stmt)
+{
+    ExprSlots slots = {0};
+#define SLOT(field) PUSH(&cx->arena, slots, &(field))
+    switch (stmt->kind) {
+    case STMT_LOOP: SLOT(stmt->loop.extent); break;
+    case STMT_BLOCK:
+        EACH (axis, stmt->block.axes)
+            SLOT(axis->binding);
+        SLOT(stmt->block.predicate);
+        break;
+    case STMT_IF: SLOT(stmt->condition); break;
+    case STMT_STORE:
+        for (int i = 0; i < stmt->store.targets.count; i++) {
+            SLOT(stmt->store.values.at[i]);
+            SLOT(stmt->store.targets.at[i]);
+        }
+        break;
+    case STMT_PREFETCH: SLOT(stmt->prefetch); break;
+    case STMT_LET: SLOT(stmt->let.value); break;
+    case STMT_LAUNCH: SLOT(stmt->launch.extent); break;
+    case STMT_CALL:
+        EACH (arg, stmt->call.args)
+            SLOT(*arg);
+        break;
+    case STMT_CHECK: SLOT(stmt->check.condition); break;
+    case STMT_ALLOCATE:
+    case STMT_FREE: break;
+    }
+#undef SLOT
+    return slots;
+}
+
+void body_rewrite(Rewriter *rewriter, Body body)
+{
+    EACH (stmt, body) {
+        ExprSlots slots = stmt_slots(rewriter->cx, *stmt);
+        EACH (slot, slots)
+            **slot = rewrite(rewriter, **slot);
+        body_rewrite(rewriter, (*stmt)->otherwise);
+        body_rewrite(rewriter, (*stmt)->body);
+    }
+}
+
+void body_substitute(Context *cx, Body body, const Expr *var, const Expr *value)
+{
+    Rewriter rewriter = {.cx = cx};
+    rewrite_as(&rewriter, var, value);
+    body_rewrite(&rewriter, body);
+}
+
+static void flatten_into(Context *cx, Body *all, Body body)
+{
+    EACH (stmt, body) {
+        PUSH(&cx->arena, *all, *stmt);
+        flatten_into(cx, all, (*stmt)->otherwise);
+        flatten_into(cx, all, (*stmt)->body);
+    }
+}
+
+Body body_flatten(Context *cx, Body body)
+{
+    Body all = {0};
+    flatten_into(cx, &all, body);
+    return all;
+}
+
+Exprs body_nodes(Context *cx, Body body)
+{
+    NodeSet set = {0};
+    Body all = body_flatten(cx, body);
+    EACH (stmt, all) {
+        ExprSlots slots = stmt_slots(cx, *stmt);
+        EACH (slot, slots)
+            collect_nodes(cx, &set, **slot);
+    }
+    return set.list;
+}
+
+Exprs reduce_loops(Context *cx, const Stmt *block, Body loops)
+{
+    Exprs vars = {0};
+    EACH (loop, loops) {
+        bool feeds = false;
+        EACH (axis, block->block.axes)
+            feeds |= axis->reduces && depends_on(cx, axis->binding, (*loop)->loop.var);
+        if (feeds)
+            PUSH(&cx->arena, vars, (*loop)->loop.var);
+    }
+    return vars;
+}

@@ -1,0 +1,178 @@
+/* stmt.h: buffers, statements and functions: the loop IR, from translation to rendering.
+ *
+ * Statements form a tree that schedules and passes edit in place. Before lowering, every store is
+ * in a block, whose body names only the block's axes; schedules change how those bind to loops.
+ */
+#ifndef PLAIT_IR_STMT_H
+#define PLAIT_IR_STMT_H
+
+#include "ir/walk.h"
+
+/* ---- Buffers ---- */
+
+typedef enum {
+    SCOPE_ARGUMENT,  /* the caller's memory */
+    SCOPE_TEMPORARY, /* the function's own; lowering turns it into one of the following */
+    SCOPE_SHARED,    /* one for all threads, from the host program */
+    SCOPE_SCRATCH,   /* one for each thread, from the host program */
+    SCOPE_STACK,
+    SCOPE_REGISTER, /* of rank 0; it may hold a vector */
+} Scope;
+
+/* Distinct indices of a buffer that is written are distinct elements. */
+struct Buffer {
+    const char *name;
+    Type type;
+    Scope scope;
+    int rank;
+    const Expr **shape;
+    const Expr **strides; /* the layout, in elements */
+};
+
+/* Row-major. */
+Buffer *buffer_new(Context *cx, const char *name, Type type, Scope scope, const Expr *const *shape,
+                   int rank);
+const Expr *buffer_bytes(Context *cx, const Buffer *buffer);
+
+/* The operands of a LOAD. Lanes whose mask is false read as zero and touch no memory. Lane l of a
+ * vector is l steps past the element that the indices name, unless they are vectors too. */
+enum { LOAD_MASK, LOAD_STEP, LOAD_INDICES };
+
+/* `mask` may be NULL. */
+const Expr *ex_load(Context *cx, Buffer *buffer, const Expr *const *indices, const Expr *mask);
+
+/* From a buffer of rank 1, with as many lanes as `mask`. */
+const Expr *ex_vector_load(Context *cx, Buffer *buffer, const Expr *index, const Expr *step,
+                           const Expr *mask);
+
+/* How far the element that `load` names is from the start of its buffer, in elements. */
+const Expr *load_offset(Context *cx, const Expr *load);
+
+/* ---- Statements ---- */
+
+typedef struct Stmt Stmt;
+typedef LIST(Stmt *) Body;
+
+/* How to combine two partial states of a reduction, in either order and any grouping. */
+typedef struct {
+    int count;
+    const Expr **identity;
+    const Expr **left, **right; /* the variables of `merged` */
+    const Expr **merged;
+} Reducer;
+
+/* One state, merged by a binary op. */
+const Reducer *reducer_new(Context *cx, Op op, const Expr *identity);
+Exprs reducer_merge(Context *cx, const Reducer *reducer, const Expr *const *left,
+                    const Expr *const *right);
+
+typedef struct {
+    const Expr *var; /* knows its extent */
+    const Expr *binding;
+    bool reduces;
+} Axis;
+
+typedef enum { LOOP_SERIAL, LOOP_PARALLEL, LOOP_VECTORIZED, LOOP_UNROLLED } LoopKind;
+
+typedef enum {
+    STMT_LOOP,
+    STMT_BLOCK,
+    STMT_IF,
+    STMT_STORE,
+    STMT_PREFETCH,
+    STMT_LET,
+    STMT_ALLOCATE,
+    STMT_FREE,
+    STMT_LAUNCH,
+    STMT_CALL,
+    STMT_CHECK,
+} StmtKind;
+
+struct Stmt {
+    StmtKind kind;
+    Body body;      /* LOOP, BLOCK, IF, LAUNCH */
+    Body otherwise; /* IF; for a BLOCK, its init, which runs before its outermost reduce loop */
+    union {
+        struct {
+            const Expr *var, *extent;
+            LoopKind kind;
+            int interleave; /* vectors in one step, each with its own accumulators */
+            bool peeled;    /* has a second version, for when its predicates cut it short */
+        } loop;
+        struct {
+            const char *name;
+            LIST(Axis) axes;
+            const Expr *predicate; /* over loops */
+        } block;
+        struct {
+            Exprs targets, values;  /* targets are LOADs; every value is read before any write */
+            const Reducer *reducer; /* set if this updates a reduction's state */
+            bool streams;           /* bypasses the caches */
+        } store;
+        const Expr *condition; /* IF */
+        const Expr *prefetch;  /* a LOAD, which may be out of bounds */
+        struct {
+            const Expr *var, *value;
+        } let; /* in scope for the rest of its body */
+        struct {
+            Buffer *buffer;
+            const Expr *offset; /* in bytes, of a SCRATCH buffer */
+        } allocate;             /* likewise, or until a FREE, which has these fields too */
+        struct {
+            const Expr *var, *extent; /* a loop whose iterations are shared among threads */
+            const Expr *work;         /* roughly its instructions, in all */
+            const Expr *scratch_bytes;
+        } launch;
+        struct {
+            int kernel;
+            Exprs args; /* a buffer is passed as the LOAD of its first element */
+        } call;
+        struct {
+            const Expr *condition;
+            const char *message;
+        } check;
+    };
+};
+
+typedef struct {
+    Buffer *buffer; /* or */
+    const Expr *var;
+} Param;
+
+typedef struct {
+    LIST(Param) params;
+    Body body;
+} Func;
+
+Stmt *stmt_new(Context *cx, Stmt stmt);
+Stmt *stmt_loop(Context *cx, const Expr *var, Body body); /* serial, over the variable's extent */
+Stmt *stmt_if(Context *cx, const Expr *condition, Body body);
+Stmt *stmt_store(Context *cx, const Expr *target, const Expr *value);
+Stmt *stmt_allocate(Context *cx, Buffer *buffer);
+
+Body body_of(Context *cx, Stmt *stmt);
+void body_insert(Context *cx, Body *body, int position, Stmt *stmt);
+void body_remove(Body *body, int position);
+void body_extend(Context *cx, Body *body, Body more);
+
+/* A deep copy. It shares variables and buffers with the original. */
+Stmt *stmt_copy(Context *cx, const Stmt *stmt);
+Body body_copy(Context *cx, Body body);
+
+/* Where the statement's own expressions are held; not those of its children. */
+typedef LIST(const Expr **) ExprSlots;
+ExprSlots stmt_slots(Context *cx, Stmt *stmt);
+
+void body_rewrite(Rewriter *rewriter, Body body);
+void body_substitute(Context *cx, Body body, const Expr *var, const Expr *value);
+
+/* Every statement in and below `body`, parents first. */
+Body body_flatten(Context *cx, Body body);
+
+/* Every expression in and below `body`, operands first. */
+Exprs body_nodes(Context *cx, Body body);
+
+/* The variables of the loops that feed one of the block's reduce axes, among `loops`. */
+Exprs reduce_loops(Context *cx, const Stmt *block, Body loops);
+
+#endif

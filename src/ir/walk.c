@@ -1,0 +1,112 @@
+#include "ir/walk.h"
+
+void rewrite_as(Rewriter *rewriter, const Expr *from, const Expr *to)
+{
+    map_put(&rewriter->cx->arena, &rewriter->done, from, to);
+}
+
+const Expr *rewrite(Rewriter *rewriter, const Expr *e)
+{
+    const Expr *result = map_get(&rewriter->done, e);
+    if (result)
+        return result;
+    const Expr *in[e->arity + 1];
+    bool changed = rewriter->imports;
+    for (int i = 0; i < e->arity; i++) {
+        in[i] = rewrite(rewriter, e->in[i]);
+        changed |= in[i] != e->in[i];
+    }
+    result = changed ? ex_make(rewriter->cx, e->op, e->type, e->bits, in, e->arity) : e;
+    if (rewriter->visit)
+        result = rewriter->visit(rewriter, result);
+    rewrite_as(rewriter, e, result);
+    return result;
+}
+
+const Expr *substitute(Context *cx, const Expr *e, const Expr *var, const Expr *value)
+{
+    if (!(e->var_bits & var->var_bits))
+        return e;
+    Rewriter rewriter = {.cx = cx};
+    rewrite_as(&rewriter, var, value);
+    return rewrite(&rewriter, e);
+}
+
+void collect_nodes(Context *cx, NodeSet *set, const Expr *e)
+{
+    if (map_get(&set->seen, e))
+        return;
+    for (int i = 0; i < e->arity; i++)
+        collect_nodes(cx, set, e->in[i]);
+    map_put(&cx->arena, &set->seen, e, e);
+    PUSH(&cx->arena, set->list, e);
+}
+
+Exprs nodes_of(Context *cx, const Expr *e)
+{
+    NodeSet set = {0};
+    collect_nodes(cx, &set, e);
+    return set.list;
+}
+
+static bool search(Context *cx, Map *searched, const Expr *e, const Expr *var)
+{
+    if (e == var)
+        return true;
+    if (!(e->var_bits & var->var_bits) || map_get(searched, e))
+        return false;
+    for (int i = 0; i < e->arity; i++)
+        if (search(cx, searched, e->in[i], var))
+            return true;
+    map_put(&cx->arena, searched, e, e);
+    return false;
+}
+
+bool depends_on(Context *cx, const Expr *e, const Expr *var)
+{
+    Map searched = {0};
+    return search(cx, &searched, e, var);
+}
+
+bool depends_on_any(Context *cx, const Expr *e, Exprs vars)
+{
+    EACH (var, vars)
+        if (depends_on(cx, e, *var))
+            return true;
+    return false;
+}
+
+int position_in(Exprs list, const Expr *e)
+{
+    for (int i = 0; i < list.count; i++)
+        if (list.at[i] == e)
+            return i;
+    return -1;
+}
+
+static void add_conjuncts(Context *cx, Exprs *conjuncts, const Expr *condition)
+{
+    if (condition->op == OP_AND) {
+        add_conjuncts(cx, conjuncts, condition->in[0]);
+        add_conjuncts(cx, conjuncts, condition->in[1]);
+    } else if (!is_true(condition)) {
+        PUSH(&cx->arena, *conjuncts, condition);
+    }
+}
+
+Exprs conjuncts_of(Context *cx, const Expr *condition)
+{
+    Exprs conjuncts = {0};
+    add_conjuncts(cx, &conjuncts, condition);
+    return conjuncts;
+}
+
+const Expr *conjuncts_without(Context *cx, const Expr *condition, Exprs vars)
+{
+    const Expr *kept = ex_bool(cx, true);
+    Exprs conjuncts = conjuncts_of(cx, condition);
+    EACH (conjunct, conjuncts)
+        if (!depends_on_any(cx, *conjunct, vars))
+            kept = ex_and(cx, kept, *conjunct);
+    return kept;
+}
