@@ -1,0 +1,86 @@
+/* power.c: powers and roots. */
+#include "lower/maths/expansions.h"
+
+Value repeated_product(Value x, uint64_t n)
+{
+    if (n <= 1)
+        return n ? x : constant_like(x, 1);
+    Value root = repeated_product(x, n / 2), square = mul(root, root);
+    return n % 2 ? mul(square, x) : square;
+}
+
+/* x^(1/2), which unlike the square root is positive at -0 and at -infinity. */
+static Value half_power(Value x)
+{
+    return where(eq(x, -INFINITY), INFINITY, absolute(square_root(x)));
+}
+
+/* a^y for an a with no sign. Every bit of y log a, up to 10 of them before the point, shows in the
+ * result, so that product needs more than the working precision. */
+static Value unsigned_power(Value a, Value y)
+{
+    if (!is_double(a)) {
+        Value exponent = mul(convert(F64, y), expand_log2(convert(F64, a)));
+        return convert(F32, expand_exp2(exponent));
+    }
+    Pair logarithm = log_as_pair(a);
+    Pair exponent = exact_product(logarithm.high, y);
+    exponent.low = mul_add(logarithm.low, y, exponent.low);
+    return exp_of_pair(exponent);
+}
+
+static Value is_whole(Value x)
+{
+    return eq(formula_unary(OP_RINT, x), x);
+}
+
+static Value general_power(Value x, Value y)
+{
+    Value a = absolute(x);
+    Value power = where(or_(eq(a, 1), eq(y, 0)), 1, unsigned_power(a, y));
+    Value is_odd = and_(is_whole(y), not_(is_whole(mul(y, 0.5))));
+    Value is_complex = and_(and_(lt(x, 0), gt(x, -INFINITY)), not_(is_whole(y)));
+    return where(is_complex, NAN, where(is_odd, flip_sign(power, x), power));
+}
+
+Value expand_pow(Value x, Value y)
+{
+    Dtype dtype = dtype_of_value(x);
+    if (is_const(x.expr) && bits_to_real(dtype, x.expr->bits) == 2)
+        return expand_exp2(y);
+    if (!is_const(y.expr))
+        return general_power(x, y);
+
+    /* Each of these rounds three times at most, counting a squared error twice. */
+    double n = bits_to_real(dtype, y.expr->bits);
+    if (n == 0.5)
+        return half_power(x);
+    if (n == -0.5)
+        return divide(1, half_power(x));
+    if (n == trunc(n) && n >= -2 && n <= 4)
+        return repeated_product(n < 0 ? divide(1, x) : x, (uint64_t)fabs(n));
+    return general_power(x, y);
+}
+
+Value expand_cbrt(Value x)
+{
+    /* The guess is good to all but a few bits, which one step of Newton's method mends. */
+    Value a = absolute(x);
+    Value guess = expand_exp2(mul(expand_log2(a), 1.0 / 3));
+    Value root = mul_add(sub(divide(a, mul(guess, guess)), guess), 1.0 / 3, guess);
+    return where(is_nan(root), x, flip_sign(root, x)); /* zeros and infinities are their own */
+}
+
+Value expand_hypot(Value x, Value y)
+{
+    /* Scaling by a power of two keeps the larger square among the normal numbers. */
+    int eighth = exponent_bias(x) / 8;
+    double extreme = ldexp(1, 3 * eighth), step = ldexp(1, 6 * eighth);
+    Value a = absolute(x), b = absolute(y), larger = greater(a, b);
+    Value scale = where(lt(larger, 1 / extreme), step, constant_like(x, 1));
+    scale = where(gt(larger, extreme), 1 / step, scale);
+
+    Value u = mul(a, scale), v = mul(b, scale);
+    Value length = divide(square_root(mul_add(u, u, mul(v, v))), scale);
+    return where(or_(eq(a, INFINITY), eq(b, INFINITY)), INFINITY, length); /* even beside NaN */
+}
