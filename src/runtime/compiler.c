@@ -1,0 +1,241 @@
+/* compiler.c: find the C compiler and run it, with no shell, no linker and no file on disk.
+ *
+ * Its three standard streams are files in memory. Unlike pipes, they cannot fill up or raise
+ * SIGPIPE, and the assembler can seek in them.
+ */
+#include "runtime/compiler.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MEND "install gcc or clang, or set PLAIT_CC to one of them"
+
+/* The IR arrives optimised, so the compiler has only to select instructions and registers. */
+static const char *const flags[] = {
+    "-O1",
+    "-fexpensive-optimizations", /* without it gcc leaves out vzeroupper */
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fwrapv",
+    /* Only what the loader supports. */
+    "-fPIE",
+    "-fno-stack-protector",
+    "-fno-asynchronous-unwind-tables",
+    "-fno-unwind-tables",
+    "-fcf-protection=none",
+    /* From standard input to standard output, by a name that every assembler can open. */
+    "-w",
+    "-nostdinc",
+    "-pipe",
+    "-c",
+    "-xc",
+    "-",
+    "-o",
+    "/proc/self/fd/1",
+    NULL,
+};
+
+/* ---- Finding it ---- */
+
+static char *copy_setting(Arena *arena, const char *name, const char *if_unset)
+{
+    const char *setting = getenv(name);
+    setting = setting ? setting : if_unset;
+    return arena_copy(arena, setting, strlen(setting) + 1);
+}
+
+static bool is_program(const char *path, struct stat *status)
+{
+    return stat(path, status) == 0 && S_ISREG(status->st_mode) && access(path, X_OK) == 0;
+}
+
+/* The path that a shell would run for `name`, or NULL. */
+static const char *find_program(Arena *arena, const char *name, struct stat *status)
+{
+    if (strchr(name, '/'))
+        return is_program(name, status) ? name : NULL;
+    char *folders = copy_setting(arena, "PATH", "/usr/bin:/bin");
+    for (const char *folder; (folder = strsep(&folders, ":"));) {
+        const char *path = format(arena, "%s/%s", folder, name);
+        if (*folder && is_program(path, status))
+            return path;
+    }
+    return NULL;
+}
+
+/* PLAIT_CC is split at blanks, unless the whole of it names a program. */
+static Command words_of_setting(Arena *arena)
+{
+    Command command = {0};
+    struct stat status;
+    char *rest = copy_setting(arena, "PLAIT_CC", "");
+    const char *blanks = is_program(rest, &status) ? "" : " \t";
+    for (const char *word; (word = strsep(&rest, blanks));)
+        if (*word)
+            PUSH(arena, command, word);
+    return command;
+}
+
+static Command find_compiler(Arena *arena)
+{
+    struct stat status;
+    Command command = words_of_setting(arena);
+    if (command.count) {
+        if (!(command.at[0] = find_program(arena, command.at[0], &status)))
+            fail(PLAIT_ERR_COMPILER,
+                 "no C compiler: PLAIT_CC is '%s', which is not a program; " MEND,
+                 getenv("PLAIT_CC"));
+        return command;
+    }
+    static const char *const names[] = {"cc", "gcc", "clang"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const char *path = find_program(arena, names[i], &status);
+        if (path) {
+            PUSH(arena, command, path);
+            return command;
+        }
+    }
+    fail(PLAIT_ERR_COMPILER, "no C compiler: none of cc, gcc and clang is on PATH; " MEND);
+}
+
+static void add_words(Arena *arena, Command *command, const char *const *words)
+{
+    for (; *words; words++)
+        PUSH(arena, *command, *words);
+}
+
+Command compiler_command(Arena *arena, const Target *target)
+{
+    Command command = find_compiler(arena);
+    add_words(arena, &command, target->flags);
+    add_words(arena, &command, flags);
+    return command;
+}
+
+/* Every word before the first flag may be a program, as in "ccache gcc". */
+void compiler_identify(Text *text, Command command)
+{
+    bool past_programs = false;
+    EACH (word, command) {
+        text_add(text, "%s ", *word);
+        past_programs |= **word == '-';
+        struct stat status;
+        if (!past_programs && find_program(text->arena, *word, &status))
+            text_add(text, "(%jd %jd.%ld) ", (intmax_t)status.st_size,
+                     (intmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    }
+    text_add(text, "\n");
+}
+
+/* ---- Running it ---- */
+
+enum { STREAM_COUNT = 3 };
+
+/* Its number is above those of the standard streams, which may be closed and so free. It is
+ * appended to, so that a wrapper script's chatter cannot overwrite the object. */
+static int open_memory_file(void)
+{
+    int any = memfd_create("plait", MFD_CLOEXEC);
+    if (any < 0)
+        return -1;
+    int file = fcntl(any, F_DUPFD_CLOEXEC, STREAM_COUNT);
+    fcntl(any, F_SETFL, O_APPEND);
+    close(any);
+    return file;
+}
+
+/* Returns 0 or an errno. Signals are reset because gcc cannot run with SIGCHLD ignored. */
+static int spawn(pid_t *child, const char *const *words, const int streams[STREAM_COUNT])
+{
+    sigset_t child_signal, none;
+    sigemptyset(&none);
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &child_signal);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+
+    posix_spawn_file_actions_t actions;
+    int error = posix_spawn_file_actions_init(&actions);
+    for (int i = 0; i < STREAM_COUNT && !error; i++)
+        error = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
+    if (!error)
+        error = posix_spawn(child, words[0], &actions, &attributes, (char *const *)words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return error;
+}
+
+typedef struct {
+    int start_error; /* an errno, or 0 */
+    int wait_status;
+    bool status_is_lost; /* as it is where SIGCHLD is ignored */
+    Blob output, messages;
+} Outcome;
+
+/* Nothing unwinds while the streams are open. */
+static Outcome run(Arena *arena, Command command, const char *input)
+{
+    const char **words = NEW(arena, const char *, command.count + 1);
+    memcpy(words, command.at, sizeof *words * (size_t)command.count);
+
+    Outcome outcome = {.output = {"", 0}, .messages = {"", 0}};
+    int streams[STREAM_COUNT], opened = 0;
+    while (opened < STREAM_COUNT && (streams[opened] = open_memory_file()) >= 0)
+        opened++;
+    pid_t child;
+    if (opened < STREAM_COUNT || !blob_write(streams[0], (Blob){input, strlen(input)}) ||
+        lseek(streams[0], 0, SEEK_SET) != 0) {
+        outcome.start_error = errno;
+    } else if (!(outcome.start_error = spawn(&child, words, streams))) {
+        outcome.status_is_lost = TEMP_FAILURE_RETRY(waitpid(child, &outcome.wait_status, 0)) < 0;
+        outcome.output = blob_read(arena, streams[1]);
+        outcome.messages = blob_read(arena, streams[2]);
+    }
+    while (opened)
+        close(streams[--opened]);
+    return outcome;
+}
+
+Blob compiler_compile(Arena *arena, Command command, const char *source)
+{
+    Outcome outcome = run(arena, command, source);
+    const char *what;
+    if (outcome.start_error)
+        what = format(arena, "could not be started (%s)", strerror(outcome.start_error));
+    else if (WIFSIGNALED(outcome.wait_status))
+        what = format(arena, "was stopped by signal %d", WTERMSIG(outcome.wait_status));
+    else if (outcome.wait_status)
+        what = format(arena, "failed with status %d", WEXITSTATUS(outcome.wait_status));
+    else if (outcome.status_is_lost && strstr(outcome.messages.data, "error"))
+        what = "failed";
+    else if (!outcome.output.size)
+        what = "produced no object file";
+    else
+        return outcome.output;
+    fail(PLAIT_ERR_COMPILER, "the C compiler %s %s; " MEND "%s%.1500s", command.at[0], what,
+         outcome.messages.size ? ". It said:\n" : "", outcome.messages.data);
+}
+
+void compiler_describe(Text *text)
+{
+    Command command = find_compiler(text->arena);
+    text_add(text, "compiler:");
+    EACH (word, command)
+        text_add(text, " %s", *word);
+    PUSH(text->arena, command, "--version");
+    Blob output = run(text->arena, command, "").output;
+    const char *version = output.size ? output.data : "unknown";
+    text_add(text, "\ncompiler version: %.*s\n", (int)strcspn(version, "\n"), version);
+}
