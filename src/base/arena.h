@@ -39,7 +39,7 @@ void *list_grow(Arena *arena, void *items, int count, int *capacity, size_t item
 
 /* `item` points at each element in turn. */
 #define EACH(item, list) \
-    for (__typeof__((list).at) item = (list).at; item && item != (list).at + (list).count; item++)
+    for (__typeof__(&*(list).at) item = (list).at; item && item != (list).at + (list).count; item++)
 
 #define LAST(list) ((list).at[(list).count - 1])
 

@@ -1,0 +1,83 @@
+#include "ffi/object.h"
+
+#include "base/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Strong references count in the low half; together they hold one weak reference. */
+#define ONE_WEAK ((uint64_t)1 << 32)
+
+enum { DESTROY_CONTENTS = 1, FREE_MEMORY = 2 };
+
+/* The ABI reserves zeroed bytes before an object. Sixteen keep malloc's alignment. */
+enum { PREFIX = 16 };
+
+static void delete_plain(void *self, int flags)
+{
+    if (flags & FREE_MEMORY)
+        free((char *)self - PREFIX);
+}
+
+static void delete_object(void *self, int flags)
+{
+    if (flags & DESTROY_CONTENTS)
+        ((Object *)self)->class->destroy(self);
+    delete_plain(self, flags);
+}
+
+static void *allocate(size_t size, plait_type_index index, void (*deleter)(void *, int))
+{
+    char *memory = calloc(1, PREFIX + size);
+    if (!memory)
+        fail(PLAIT_ERR_MEMORY, "out of memory: could not allocate %zu bytes", size);
+    plait_object *header = (plait_object *)(memory + PREFIX);
+    *header = (plait_object){.references = ONE_WEAK + 1, .type_index = index, .deleter = deleter};
+    return header;
+}
+
+void *object_new(const Class *class, size_t size)
+{
+    Object *object = allocate(size, PLAIT_OBJECT, delete_object);
+    object->class = class;
+    return object;
+}
+
+void plait_retain(void *object)
+{
+    __atomic_fetch_add(&((plait_object *)object)->references, 1, __ATOMIC_RELAXED);
+}
+
+void plait_release(void *object)
+{
+    plait_object *header = object;
+    if (!header)
+        return;
+    uint64_t before = __atomic_fetch_sub(&header->references, 1, __ATOMIC_ACQ_REL);
+    if ((uint32_t)before != 1 || !header->deleter)
+        return;
+    header->deleter(header, DESTROY_CONTENTS);
+    if (__atomic_sub_fetch(&header->references, ONE_WEAK, __ATOMIC_ACQ_REL) == 0)
+        header->deleter(header, FREE_MEMORY);
+}
+
+plait_any any_from_object(void *object)
+{
+    return (plait_any){.type_index = ((plait_object *)object)->type_index, .as.pointer = object};
+}
+
+plait_any any_from_text(const char *text)
+{
+    size_t size = strlen(text);
+    plait_string *string = allocate(sizeof *string + size + 1, PLAIT_STRING, delete_plain);
+    string->data = memcpy(string + 1, text, size + 1);
+    string->size = size;
+    return any_from_object(string);
+}
+
+void *object_of(const plait_any *any, const Class *class)
+{
+    Object *object = any->as.pointer;
+    bool ours = any->type_index == PLAIT_OBJECT && object->header.deleter == delete_object;
+    return ours && object->class == class ? object : NULL;
+}

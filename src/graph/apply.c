@@ -1,0 +1,526 @@
+#include "graph/apply.h"
+
+#include "graph/compose.h"
+#include "graph/compute.h"
+#include "graph/views.h"
+#include "ir/index.h"
+#include "ir/print.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct Entry Entry;
+
+typedef struct {
+    Graph *graph;
+    Context *cx;
+    Args *args;
+    const Entry *entry;
+} Call;
+
+struct Entry {
+    const char *name;
+    Node *(*apply)(Call *call); /* reads the arguments of every op of one form */
+    Kind kinds;
+    Op op;
+    union {
+        UnaryOp *unary;
+        BinaryOp *binary;
+        AxesOp *over_axes;
+        TunedAxesOp *tuned;
+    };
+};
+
+/* ---- Arguments ---- */
+
+Node *take_node(const Graph *graph, Args *args)
+{
+    Node *node = take_pointer(args, "a value of the graph");
+    if (node->graph != graph)
+        fail(PLAIT_ERR_VALUE, "%s: argument %d belongs to another graph; pass it in as an input",
+             args->callee, args->next);
+    return node;
+}
+
+static Node *take_array(Call *call)
+{
+    Node *x = take_node(call->graph, call->args);
+    Kind kinds = call->entry->kinds;
+    if (kinds && !dtype_is(x->dtype, kinds))
+        fail(PLAIT_ERR_TYPE, "%s: does not take %s; cast the operand to %s", call->entry->name,
+             dtype_name(x->dtype), kinds & KIND_FLOAT ? "a float" : "an integer");
+    return x;
+}
+
+static Node *take_like(Call *call, const Node *like)
+{
+    if (!next_is(call->args, PLAIT_POINTER))
+        return graph_constant(call->graph, like->dtype, number_as(like->dtype, take_number(call->args)));
+    Node *x = take_node(call->graph, call->args);
+    if (x->dtype != like->dtype)
+        fail(PLAIT_ERR_TYPE, "%s: the operands are %s and %s; cast them to one dtype",
+             call->entry->name, dtype_name(like->dtype), dtype_name(x->dtype));
+    return x;
+}
+
+/* Fill operands[first..count), which share a dtype that a plain number among them takes on. */
+static void take_operands(Call *call, Node **operands, int first, int count)
+{
+    Args *args = call->args;
+    int start = args->next;
+    while (args->next < start + count - first - 1 && args_remain(args) && !next_is(args, PLAIT_POINTER))
+        args->next++;
+    Node *like = take_array(call);
+    args->next = start;
+    for (int i = first; i < count; i++)
+        operands[i] = take_like(call, like);
+    broadcast_shapes(call->entry->name, operands, count);
+}
+
+static Node *require_0d(const Call *call, Node *x)
+{
+    if (x->rank > 0)
+        fail(PLAIT_ERR_VALUE, "%s: argument %d has shape %s; pass a single number",
+             call->entry->name, call->args->next, node_shape_text(x));
+    return x;
+}
+
+/* An eps or a correction, which a narrow dtype must not round. */
+static Node *take_setting(Call *call, const Node *x)
+{
+    if (next_is(call->args, PLAIT_POINTER))
+        return promote(require_0d(call, take_node(call->graph, call->args)), x->dtype);
+    return constant_like(x, bits_to_real(F64, number_as(F64, take_number(call->args))));
+}
+
+static const Expr *take_size(Call *call)
+{
+    if (!next_is(call->args, PLAIT_POINTER)) {
+        /* Far past any array, and small enough that sums of sizes cannot overflow. */
+        int64_t size = take_int(call->args), limit = (int64_t)1 << 60;
+        return ix(call->cx, size > limit ? limit : size < -limit ? -limit : size);
+    }
+    Node *size = take_node(call->graph, call->args);
+    if (size->kind != NODE_SIZE) {
+        call->args->next--;
+        args_reject(call->args, "an int or a symbolic size");
+    }
+    return size->var;
+}
+
+static const Expr *nonnegative(Call *call, const Expr *size)
+{
+    Context *cx = call->cx;
+    if (prove_nonnegative(cx, size))
+        return size;
+    graph_require(call->graph, ix_less(cx, ix(cx, -1), size), PLAIT_ERR_VALUE,
+                  format(&cx->arena, "%s: the size %s is negative; use 0 or more",
+                         call->entry->name, expr_text(cx, size)));
+    return size;
+}
+
+static Shape take_shape(Call *call, bool may_infer)
+{
+    Shape shape = {0};
+    while (args_remain(call->args)) {
+        const Expr *size = take_size(call);
+        shape_push(&shape, may_infer && is_int(size, -1) ? NULL : nonnegative(call, size));
+    }
+    return shape;
+}
+
+static int check_axis(const Call *call, int64_t axis, int rank)
+{
+    if (axis < -rank || axis >= rank)
+        fail(PLAIT_ERR_INDEX, "%s: axis %" PRId64 " is out of bounds for an array of dimension %d",
+             call->entry->name, axis, rank);
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+/* Also lists them, in order, in `list` unless that is NULL. */
+static AxisSet take_axes(Call *call, const Node *x, int *list)
+{
+    AxisSet axes = 0;
+    while (args_remain(call->args)) {
+        int axis = check_axis(call, take_int(call->args), x->rank);
+        if (has_axis(axes, axis))
+            fail(PLAIT_ERR_VALUE, "%s: axis %d is repeated; name each once", call->entry->name, axis);
+        axes |= (AxisSet)1 << axis;
+        if (list)
+            *list++ = axis;
+    }
+    return axes;
+}
+
+/* ---- Leaves and sizes ---- */
+
+static Node *apply_input(Call *call)
+{
+    const char *name = take_text(call->args);
+    Dtype dtype = take_dtype(call->args);
+    Shape shape = take_shape(call, false);
+    return graph_input(call->graph, name, dtype, &shape);
+}
+
+static Node *apply_scalar(Call *call)
+{
+    const char *name = take_text(call->args);
+    return graph_scalar(call->graph, name, take_dtype(call->args));
+}
+
+static Node *apply_size(Call *call)
+{
+    return graph_named_size(call->graph, take_text(call->args));
+}
+
+static Node *apply_size_op(Call *call)
+{
+    const Expr *a = take_size(call), *b = take_size(call);
+    if (call->entry->op == OP_FLOORDIV)
+        graph_require(call->graph, ix_less(call->cx, ix(call->cx, 0), b), PLAIT_ERR_VALUE,
+                      "a size is divided by one that is not positive; divide by 1 or more");
+    return graph_size(call->graph, ex_binary(call->cx, call->entry->op, a, b));
+}
+
+static Node *apply_full(Call *call)
+{
+    Dtype dtype = take_dtype(call->args);
+    Node *value = graph_constant(call->graph, dtype, number_as(dtype, take_number(call->args)));
+    Shape shape = take_shape(call, false);
+    return broadcast_to(value, &shape);
+}
+
+static Node *apply_arange(Call *call)
+{
+    return graph_iota(call->graph, ix_max(call->cx, take_size(call), ix(call->cx, 0)));
+}
+
+/* ---- Views ---- */
+
+static Node *apply_reshape(Call *call)
+{
+    Node *x = take_array(call);
+    return reshape(x, take_shape(call, true));
+}
+
+static Node *apply_broadcast(Call *call)
+{
+    Node *x = take_array(call);
+    Shape shape = take_shape(call, false);
+    return broadcast_to(x, &shape);
+}
+
+static Node *apply_permute(Call *call)
+{
+    Node *x = take_array(call);
+    int axes[PLAIT_MAX_RANK];
+    if (take_axes(call, x, axes) != all_axes(x->rank))
+        fail(PLAIT_ERR_VALUE, "permute_dims: the array has %d axes; name each once", x->rank);
+    return permute(x, axes);
+}
+
+static Node *apply_slice(Call *call)
+{
+    Node *x = take_array(call);
+    int axis = check_axis(call, take_int(call->args), x->rank);
+    const Expr *start = take_none(call->args) ? NULL : take_size(call);
+    const Expr *stop = take_none(call->args) ? NULL : take_size(call);
+    const Expr *step = take_none(call->args) ? ix(call->cx, 1) : take_size(call);
+    if (!is_const(step))
+        fail(PLAIT_ERR_TYPE, "slice: the step is a symbolic size; use an int");
+    return slice(x, axis, start, stop, (int64_t)step->bits);
+}
+
+static Node *apply_take(Call *call)
+{
+    Node *x = take_array(call);
+    int axis = check_axis(call, take_int(call->args), x->rank);
+    return take(x, axis, take_size(call));
+}
+
+static Node *apply_pad(Call *call)
+{
+    Node *x = take_array(call), *fill = require_0d(call, take_like(call, x));
+    Shape before = {0}, after = {0};
+    for (int axis = 0; axis < x->rank; axis++) {
+        shape_push(&before, nonnegative(call, take_size(call)));
+        shape_push(&after, nonnegative(call, take_size(call)));
+    }
+    return pad(x, fill, &before, &after);
+}
+
+static Node *join(Call *call, bool on_new_axis)
+{
+    int64_t asked = take_int(call->args);
+    Node *first = take_array(call);
+    int axis = check_axis(call, asked, first->rank + on_new_axis);
+    Nodes parts = {0};
+    for (Node *part = first; part; part = args_remain(call->args) ? take_like(call, first) : NULL) {
+        if (on_new_axis && (part->rank != first->rank ||
+                            memcmp(part->shape, first->shape, (size_t)part->rank * sizeof(Expr *)) != 0))
+            fail(PLAIT_ERR_VALUE, "stack: shapes %s and %s differ; all must be the same",
+                 node_shape_text(first), node_shape_text(part));
+        PUSH(&call->cx->arena, parts, on_new_axis ? insert_axes(part, (AxisSet)1 << axis) : part);
+    }
+    return concat(parts, axis);
+}
+
+static Node *apply_concat(Call *call)
+{
+    return join(call, false);
+}
+
+static Node *apply_stack(Call *call)
+{
+    return join(call, true);
+}
+
+/* ---- Elementwise ---- */
+
+static Node *apply_astype(Call *call)
+{
+    Node *x = take_array(call);
+    return astype(x, take_dtype(call->args));
+}
+
+static Node *apply_promote(Call *call)
+{
+    Node *x = take_array(call);
+    return promote(x, take_dtype(call->args));
+}
+
+static Node *apply_unary(Call *call)
+{
+    Node *x = take_array(call);
+    return call->entry->unary ? call->entry->unary(x) : unary(call->entry->op, x);
+}
+
+static Node *apply_rounding(Call *call)
+{
+    Node *x = take_array(call);
+    return dtype_is(x->dtype, KIND_FLOAT) ? unary(call->entry->op, x) : x;
+}
+
+static Node *apply_binary(Call *call)
+{
+    Node *in[2];
+    take_operands(call, in, 0, 2);
+    return call->entry->binary ? call->entry->binary(in[0], in[1]) : binary(call->entry->op, in[0], in[1]);
+}
+
+static Node *apply_where(Call *call)
+{
+    Node *in[3] = {take_array(call)};
+    if (in[0]->dtype != BOOL)
+        fail(PLAIT_ERR_TYPE, "where: the condition is %s; cast it to bool", dtype_name(in[0]->dtype));
+    take_operands(call, in, 1, 3);
+    return where(in[0], in[1], in[2]);
+}
+
+static Node *apply_clip(Call *call)
+{
+    Node *in[3];
+    take_operands(call, in, 0, 3);
+    return binary(OP_MIN, binary(OP_MAX, in[0], in[1]), in[2]);
+}
+
+/* ---- Over axes ---- */
+
+static Node *over_axes(Call *call, bool reduces, bool tuned)
+{
+    const Entry *entry = call->entry;
+    Node *x = take_array(call), *setting = tuned ? take_setting(call, x) : NULL;
+    bool keeps_axes = reduces && take_int(call->args);
+    AxisSet axes = take_axes(call, x, NULL);
+    if (entry->op == OP_MIN || entry->op == OP_MAX)
+        graph_require(call->graph, ix_less(call->cx, ix(call->cx, 0), extent_product(x, axes)),
+                      PLAIT_ERR_VALUE,
+                      format(&call->cx->arena, "%s: a zero-size reduction has no identity; reduce over axes that are not empty", entry->name));
+    Node *result = tuned ? entry->tuned(x, setting, axes)
+                   : entry->over_axes ? entry->over_axes(x, axes) : reduce(entry->op, x, axes);
+    return keeps_axes ? insert_axes(result, axes) : result;
+}
+
+static Node *apply_along(Call *call)
+{
+    return over_axes(call, false, false);
+}
+
+static Node *apply_norm(Call *call)
+{
+    return over_axes(call, false, true);
+}
+
+static Node *apply_reduction(Call *call)
+{
+    return over_axes(call, true, false);
+}
+
+static Node *apply_moment(Call *call)
+{
+    return over_axes(call, true, true);
+}
+
+static Node *argmin(Node *x, AxisSet axes)
+{
+    return reduce_position(OP_MIN, x, axes);
+}
+
+static Node *argmax(Node *x, AxisSet axes)
+{
+    return reduce_position(OP_MAX, x, axes);
+}
+
+/* ---- The table ---- */
+
+#define UNARY(text, kinds, id) {text, apply_unary, kinds, OP_##id, {0}}
+#define BINARY(text, kinds, id) {text, apply_binary, kinds, OP_##id, {0}}
+#define PLAIN(text, form, id) {text, apply_##form, KIND_ANY, OP_##id, {0}}
+#define COMPOSED(op, form, kinds, field) {#op, apply_##form, kinds, OP_CONST, {.field = compose_##op}}
+
+static const Entry entries[] = {
+    PLAIN("input", input, CONST),
+    PLAIN("scalar", scalar, CONST),
+    PLAIN("full", full, CONST),
+    PLAIN("arange", arange, CONST),
+    PLAIN("astype", astype, CAST),
+    PLAIN("promote", promote, CAST),
+
+    BINARY("add", KIND_ANY, ADD),
+    BINARY("subtract", KIND_NUMBER, SUB),
+    BINARY("multiply", KIND_ANY, MUL),
+    BINARY("divide", KIND_FLOAT, DIV),
+    BINARY("floor_divide", KIND_NUMBER, FLOORDIV),
+    BINARY("remainder", KIND_NUMBER, MOD),
+    BINARY("fmod", KIND_NUMBER, FMOD),
+    BINARY("pow", KIND_NUMBER, POW),
+    BINARY("maximum", KIND_ANY, MAX),
+    BINARY("minimum", KIND_ANY, MIN),
+    BINARY("atan2", KIND_FLOAT, ATAN2),
+    BINARY("hypot", KIND_FLOAT, HYPOT),
+    BINARY("copysign", KIND_FLOAT, COPYSIGN),
+    BINARY("nextafter", KIND_FLOAT, NEXTAFTER),
+    BINARY("equal", KIND_ANY, EQ),
+    BINARY("not_equal", KIND_ANY, NE),
+    BINARY("less", KIND_ANY, LT),
+    BINARY("less_equal", KIND_ANY, LE),
+    BINARY("bitwise_and", KIND_BITS, AND),
+    BINARY("bitwise_or", KIND_BITS, OR),
+    BINARY("bitwise_xor", KIND_BITS, XOR),
+    BINARY("bitwise_left_shift", KIND_INT, SHL),
+    BINARY("bitwise_right_shift", KIND_INT, SHR),
+    COMPOSED(greater, binary, KIND_ANY, binary),
+    COMPOSED(greater_equal, binary, KIND_ANY, binary),
+    COMPOSED(logical_and, binary, KIND_ANY, binary),
+    COMPOSED(logical_or, binary, KIND_ANY, binary),
+    COMPOSED(logical_xor, binary, KIND_ANY, binary),
+    COMPOSED(logaddexp, binary, KIND_FLOAT, binary),
+    PLAIN("where", where, SELECT),
+    PLAIN("clip", clip, CONST),
+
+    UNARY("negative", KIND_NUMBER, NEG),
+    UNARY("abs", KIND_NUMBER, ABS),
+    UNARY("bitwise_invert", KIND_BITS, NOT),
+    UNARY("sqrt", KIND_FLOAT, SQRT),
+    UNARY("cbrt", KIND_FLOAT, CBRT),
+    UNARY("exp", KIND_FLOAT, EXP),
+    UNARY("exp2", KIND_FLOAT, EXP2),
+    UNARY("expm1", KIND_FLOAT, EXPM1),
+    UNARY("log", KIND_FLOAT, LOG),
+    UNARY("log2", KIND_FLOAT, LOG2),
+    UNARY("log10", KIND_FLOAT, LOG10),
+    UNARY("log1p", KIND_FLOAT, LOG1P),
+    UNARY("sin", KIND_FLOAT, SIN),
+    UNARY("cos", KIND_FLOAT, COS),
+    UNARY("tan", KIND_FLOAT, TAN),
+    UNARY("asin", KIND_FLOAT, ASIN),
+    UNARY("acos", KIND_FLOAT, ACOS),
+    UNARY("atan", KIND_FLOAT, ATAN),
+    UNARY("sinh", KIND_FLOAT, SINH),
+    UNARY("cosh", KIND_FLOAT, COSH),
+    UNARY("tanh", KIND_FLOAT, TANH),
+    UNARY("asinh", KIND_FLOAT, ASINH),
+    UNARY("acosh", KIND_FLOAT, ACOSH),
+    UNARY("atanh", KIND_FLOAT, ATANH),
+    UNARY("erf", KIND_FLOAT, ERF),
+    PLAIN("floor", rounding, FLOOR),
+    PLAIN("ceil", rounding, CEIL),
+    PLAIN("trunc", rounding, TRUNC),
+    PLAIN("round", rounding, RINT),
+    COMPOSED(positive, unary, KIND_NUMBER, unary),
+    COMPOSED(square, unary, KIND_NUMBER, unary),
+    COMPOSED(sign, unary, KIND_NUMBER, unary),
+    COMPOSED(reciprocal, unary, KIND_FLOAT, unary),
+    COMPOSED(rsqrt, unary, KIND_FLOAT, unary),
+    COMPOSED(isnan, unary, KIND_ANY, unary),
+    COMPOSED(isinf, unary, KIND_ANY, unary),
+    COMPOSED(isfinite, unary, KIND_ANY, unary),
+    COMPOSED(signbit, unary, KIND_ANY, unary),
+    COMPOSED(logical_not, unary, KIND_ANY, unary),
+    COMPOSED(relu, unary, KIND_NUMBER, unary),
+    COMPOSED(sigmoid, unary, KIND_FLOAT, unary),
+    COMPOSED(silu, unary, KIND_FLOAT, unary),
+    COMPOSED(gelu, unary, KIND_FLOAT, unary),
+    COMPOSED(gelu_tanh, unary, KIND_FLOAT, unary),
+    COMPOSED(softplus, unary, KIND_FLOAT, unary),
+
+    PLAIN("sum", reduction, ADD),
+    PLAIN("prod", reduction, MUL),
+    PLAIN("min", reduction, MIN),
+    PLAIN("max", reduction, MAX),
+    {"argmin", apply_reduction, KIND_ANY, OP_MIN, {.over_axes = argmin}},
+    {"argmax", apply_reduction, KIND_ANY, OP_MAX, {.over_axes = argmax}},
+    COMPOSED(any, reduction, KIND_ANY, over_axes),
+    COMPOSED(all, reduction, KIND_ANY, over_axes),
+    COMPOSED(mean, reduction, KIND_FLOAT, over_axes),
+    COMPOSED(logsumexp, reduction, KIND_FLOAT, over_axes),
+    COMPOSED(var, moment, KIND_FLOAT, tuned),
+    COMPOSED(std, moment, KIND_FLOAT, tuned),
+    COMPOSED(softmax, along, KIND_FLOAT, over_axes),
+    COMPOSED(log_softmax, along, KIND_FLOAT, over_axes),
+    COMPOSED(layer_norm, norm, KIND_FLOAT, tuned),
+    COMPOSED(rms_norm, norm, KIND_FLOAT, tuned),
+
+    PLAIN("reshape", reshape, CONST),
+    PLAIN("broadcast_to", broadcast, CONST),
+    PLAIN("permute_dims", permute, CONST),
+    PLAIN("slice", slice, CONST),
+    PLAIN("take", take, CONST),
+    PLAIN("pad", pad, CONST),
+    PLAIN("concat", concat, CONST),
+    PLAIN("stack", stack, CONST),
+    {"flip", apply_along, KIND_ANY, OP_CONST, {.over_axes = flip}},
+    {"contiguous", apply_unary, KIND_ANY, OP_CONST, {.unary = contiguous}},
+
+    PLAIN("size", size, CONST),
+    PLAIN("size_add", size_op, ADD),
+    PLAIN("size_subtract", size_op, SUB),
+    PLAIN("size_multiply", size_op, MUL),
+    PLAIN("size_floor_divide", size_op, FLOORDIV),
+    PLAIN("size_min", size_op, MIN),
+    PLAIN("size_max", size_op, MAX),
+};
+
+void require_open(const Graph *graph)
+{
+    if (graph->frozen)
+        fail(PLAIT_ERR_VALUE, "a module was already built from this graph; start a new graph");
+}
+
+Node *graph_apply(Graph *graph, Args *args)
+{
+    require_open(graph);
+    const Entry *entry = entries;
+    while (entry < entries + COUNT_OF(entries) && strcmp(entry->name, args->callee) != 0)
+        entry++;
+    if (entry == entries + COUNT_OF(entries))
+        fail(PLAIT_ERR_TYPE, "no op is named '%s'; write it with the ops in docs/c-api.md", args->callee);
+    int nodes_before = graph->nodes.count;
+    Node *result = entry->apply(&(Call){graph, &graph->cx, args, entry});
+    args_finish(args);
+    /* Constants and casts that a front end supplies on the user's behalf do not count. */
+    bool counts = graph->nodes.count > nodes_before && result->arity > 0 && result->kind != NODE_PROMOTE;
+    if (counts && ++graph->op_count > PLAIT_MAX_OPS)
+        fail(PLAIT_ERR_LIMIT, "the graph has more than %d ops, the limit; compile it in parts, or keep long loops outside it", PLAIT_MAX_OPS);
+    return result;
+}

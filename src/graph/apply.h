@@ -1,0 +1,16 @@
+/* apply.h: ops by name, as front ends call them. docs/c-api.md lists their arguments. */
+#ifndef PLAIT_GRAPH_APPLY_H
+#define PLAIT_GRAPH_APPLY_H
+
+#include "ffi/args.h"
+#include "graph/graph.h"
+
+/* Applies the op that `args->callee` names, after checking its arguments. */
+Node *graph_apply(Graph *graph, Args *args);
+
+Node *take_node(const Graph *graph, Args *args);
+
+/* Fails if a module was built from the graph. */
+void require_open(const Graph *graph);
+
+#endif

@@ -1,0 +1,97 @@
+#include "graph/compute.h"
+
+#include "graph/views.h"
+
+static Node *elementwise(NodeKind kind, Op op, Dtype dtype, Node **in, int arity)
+{
+    Shape shape = broadcast_shapes(op_info[op].text, in, arity);
+    for (int i = 0; i < arity; i++)
+        if (in[i]->rank > 0)
+            in[i] = broadcast_to(in[i], &shape);
+    Node key = {.kind = kind, .op = op, .dtype = dtype, .arity = arity};
+    return graph_intern(in[0]->graph, key, &shape, in);
+}
+
+Node *unary(Op op, Node *x)
+{
+    return elementwise(NODE_ELEMENTWISE, op, x->dtype, &x, 1);
+}
+
+/* The loop IR does only logic on bool, so the rest is done on its 0 or 1. */
+Node *binary(Op op, Node *x, Node *y)
+{
+    if (x->dtype == BOOL && !(op_info[op].kinds & KIND_BOOL)) {
+        if (!op_is(op, COMPARES))
+            return binary(op == OP_ADD || op == OP_MAX ? OP_OR : OP_AND, x, y);
+        return binary(op, astype(x, U8), astype(y, U8));
+    }
+    if (op_is(op, COMMUTES) && x->id > y->id)
+        return binary(op, y, x);
+    return elementwise(NODE_ELEMENTWISE, op, op_is(op, COMPARES) ? BOOL : x->dtype, (Node *[]){x, y}, 2);
+}
+
+Node *where(Node *condition, Node *x, Node *y)
+{
+    return elementwise(NODE_ELEMENTWISE, OP_SELECT, x->dtype, (Node *[]){condition, x, y}, 3);
+}
+
+Node *astype(Node *x, Dtype dtype)
+{
+    if (x->dtype == dtype && !is_narrow_float(dtype))
+        return x;
+    return elementwise(NODE_ELEMENTWISE, OP_CAST, dtype, &x, 1);
+}
+
+Node *promote(Node *x, Dtype dtype)
+{
+    return x->dtype == dtype ? x : elementwise(NODE_PROMOTE, OP_CAST, dtype, &x, 1);
+}
+
+Node *contiguous(Node *x)
+{
+    Shape shape = shape_of(x);
+    Node key = {.kind = NODE_CONTIGUOUS, .dtype = x->dtype, .arity = 1};
+    return graph_intern(x->graph, key, &shape, &x);
+}
+
+Bits reduce_identity(Op op, Dtype dtype)
+{
+    switch (op) {
+    case OP_ADD: return 0;
+    case OP_MUL: return bits_from_real(dtype, 1);
+    case OP_MIN: return bits_highest(dtype);
+    default: return bits_lowest(dtype);
+    }
+}
+
+static Node *reduction(Op op, bool finds_position, Node *x, AxisSet axes)
+{
+    Shape kept = {0};
+    for (int axis = 0; axis < x->rank; axis++)
+        if (!has_axis(axes, axis))
+            shape_push(&kept, x->shape[axis]);
+    Dtype dtype = finds_position ? I64 : x->dtype;
+    const Expr *count = extent_product(x, axes);
+    if (is_int(count, 0) || (is_int(count, 1) && finds_position)) {
+        Bits value = finds_position ? 0 : reduce_identity(op, dtype);
+        return broadcast_to(graph_constant(x->graph, dtype, value), &kept);
+    }
+    if (is_int(count, 1))
+        return reshape(op == OP_ADD ? binary(op, x, constant_like(x, 0)) : x, kept);
+    Node key = {.kind = NODE_REDUCE, .op = op, .dtype = dtype, .arity = 1, .axes = axes};
+    key.finds_position = finds_position;
+    return graph_intern(x->graph, key, &kept, &x);
+}
+
+Node *reduce(Op op, Node *x, AxisSet axes)
+{
+    if (x->dtype != BOOL)
+        return reduction(op, false, x, axes);
+    Op on_bytes = op == OP_ADD || op == OP_MAX ? OP_MAX : OP_MIN;
+    return astype(reduction(on_bytes, false, astype(x, U8), axes), BOOL);
+}
+
+Node *reduce_position(Op op, Node *x, AxisSet axes)
+{
+    return reduction(op, true, x->dtype == BOOL ? astype(x, U8) : x, axes);
+}

@@ -1,0 +1,162 @@
+#include "graph/graph.h"
+
+#include "ir/index.h"
+#include "ir/print.h"
+
+#include <string.h>
+
+/* What schedules assume of a size that is not known until the call. */
+enum { TYPICAL_SIZE = 1024 };
+
+static void destroy_graph(void *object)
+{
+    arena_free(&((Graph *)object)->cx.arena);
+}
+
+const Class graph_class = {"a graph", destroy_graph};
+
+static size_t view_bytes(const Node *node)
+{
+    return node->view ? (size_t)node->in[0]->rank * sizeof(ViewAxis) : 0;
+}
+
+static bool same_bytes(const void *a, const void *b, size_t size)
+{
+    return size == 0 || memcmp(a, b, size) == 0;
+}
+
+static bool same_node(const void *left, const void *right)
+{
+    const Node *a = left, *b = right;
+    return a->kind == b->kind && a->dtype == b->dtype && a->op == b->op && a->bits == b->bits &&
+           a->finds_position == b->finds_position && a->rank == b->rank && a->arity == b->arity &&
+           same_bytes(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) &&
+           same_bytes(a->in, b->in, (size_t)a->arity * sizeof *a->in) &&
+           same_bytes(a->view, b->view, view_bytes(a));
+}
+
+Node *graph_intern(Graph *graph, Node key, const Shape *shape, Node *const *in)
+{
+    Arena *arena = &graph->cx.arena;
+    key.rank = shape ? shape->rank : 0;
+    key.shape = shape ? (const Expr **)shape->extents : NULL;
+    key.in = (Node **)in;
+    size_t shape_bytes = (size_t)key.rank * sizeof *key.shape;
+    size_t operand_bytes = (size_t)key.arity * sizeof *key.in;
+    uint64_t hash = hash_mix(key.bits, (uint64_t)key.kind << 16 | key.op << 8 | key.dtype);
+    hash = hash_bytes(hash_bytes(hash, key.shape, shape_bytes), in, operand_bytes);
+    hash = hash_bytes(hash, key.view, view_bytes(&key));
+    struct MapEntry *entry = map_entry(arena, &graph->interned, &key, hash, same_node);
+    if (entry->key)
+        return (Node *)entry->key;
+
+    Node *node = arena_copy(arena, &key, sizeof key);
+    node->graph = graph;
+    node->id = graph->nodes.count;
+    node->shape = arena_copy(arena, key.shape, shape_bytes);
+    node->in = arena_copy(arena, in, operand_bytes);
+    node->view = key.view ? arena_copy(arena, key.view, view_bytes(&key)) : NULL;
+    extent_product(node, all_axes(node->rank)); /* refuses a count that overflows */
+    PUSH(arena, graph->nodes, node);
+    entry->key = node;
+    return node;
+}
+
+void graph_require(Graph *graph, const Expr *condition, plait_status status, const char *message)
+{
+    if (is_int(condition, 0))
+        fail(status, "%s", message);
+    if (!is_true(condition))
+        PUSH(&graph->cx.arena, graph->checks, (Check){condition, message});
+}
+
+Shape shape_of(const Node *node)
+{
+    Shape shape = {0};
+    for (int axis = 0; axis < node->rank; axis++)
+        shape_push(&shape, node->shape[axis]);
+    return shape;
+}
+
+void shape_push(Shape *shape, const Expr *extent)
+{
+    if (shape->rank == PLAIT_MAX_RANK)
+        fail(PLAIT_ERR_LIMIT, "an array has more than %d axes, the limit; merge some with reshape",
+             PLAIT_MAX_RANK);
+    shape->extents[shape->rank++] = extent;
+}
+
+const char *node_shape_text(const Node *node)
+{
+    return shape_text(&node->graph->cx, node->shape, node->rank);
+}
+
+const Expr *extent_product(const Node *node, AxisSet axes)
+{
+    Context *cx = &node->graph->cx;
+    const Expr *product = ix(cx, 1);
+    for (int axis = 0; axis < node->rank; axis++)
+        if (has_axis(axes, axis))
+            product = ix_mul(cx, product, node->shape[axis]);
+    return product;
+}
+
+/* ---- Leaves ---- */
+
+static Named named(Graph *graph, const char *name, Node *node)
+{
+    return (Named){format(&graph->cx.arena, "%s", name), node};
+}
+
+Node *graph_input(Graph *graph, const char *name, Dtype dtype, const Shape *shape)
+{
+    Node key = {.kind = NODE_INPUT, .dtype = dtype, .position = graph->arguments.count};
+    Node *node = graph_intern(graph, key, shape, NULL);
+    PUSH(&graph->cx.arena, graph->arguments, named(graph, name, node));
+    return node;
+}
+
+Node *graph_scalar(Graph *graph, const char *name, Dtype dtype)
+{
+    Named scalar = named(graph, name, NULL);
+    Dtype passed = dtype_is(dtype, KIND_FLOAT) ? F64 : I64;
+    const Expr *var = ex_var(&graph->cx, scalar.name, scalar_type(passed));
+    scalar.node = graph_intern(graph, (Node){.kind = NODE_SCALAR, .dtype = dtype, .var = var}, NULL, NULL);
+    PUSH(&graph->cx.arena, graph->arguments, scalar);
+    return scalar.node;
+}
+
+Node *graph_named_size(Graph *graph, const char *name)
+{
+    EACH (size, graph->sizes)
+        if (strcmp(size->name, name) == 0)
+            return size->node;
+    Named size = named(graph, name, NULL);
+    size.node = graph_size(graph, ex_size_var(&graph->cx, size.name, 0, TYPICAL_SIZE));
+    PUSH(&graph->cx.arena, graph->sizes, size);
+    return size.node;
+}
+
+Node *graph_size(Graph *graph, const Expr *size)
+{
+    return graph_intern(graph, (Node){.kind = NODE_SIZE, .dtype = I64, .var = size}, NULL, NULL);
+}
+
+Node *graph_constant(Graph *graph, Dtype dtype, Bits bits)
+{
+    Node key = {.kind = NODE_CONSTANT, .dtype = dtype};
+    key.bits = dtype_is(dtype, KIND_FLOAT) ? bits_cast(F64, dtype, bits) : bits;
+    return graph_intern(graph, key, NULL, NULL);
+}
+
+Node *constant_like(const Node *like, double value)
+{
+    Dtype held = dtype_is(like->dtype, KIND_FLOAT) ? F64 : like->dtype;
+    Node key = {.kind = NODE_CONSTANT, .dtype = like->dtype, .bits = bits_from_real(held, value)};
+    return graph_intern(like->graph, key, NULL, NULL);
+}
+
+Node *graph_iota(Graph *graph, const Expr *count)
+{
+    return graph_intern(graph, (Node){.kind = NODE_IOTA, .dtype = I64}, &(Shape){1, {count}}, NULL);
+}

@@ -1,0 +1,120 @@
+/* graph.h: the op graph. Nodes are immutable and interned, and there are few kinds of them. */
+#ifndef PLAIT_GRAPH_GRAPH_H
+#define PLAIT_GRAPH_GRAPH_H
+
+#include "ffi/object.h"
+#include "ir/stmt.h"
+
+typedef struct plait_graph Graph;
+typedef struct plait_value Node;
+typedef LIST(Node *) Nodes;
+
+typedef enum {
+    NODE_INPUT,
+    NODE_SCALAR,
+    NODE_SIZE,
+    NODE_CONSTANT,
+    NODE_IOTA,
+    NODE_ELEMENTWISE, /* operands have its shape, or none */
+    NODE_PROMOTE,     /* a cast that need not round to a narrow float */
+    NODE_CONTIGUOUS,
+    NODE_VIEW,
+    NODE_RESHAPE,
+    NODE_PAD, /* of in[0], with in[1] */
+    NODE_CONCAT,
+    NODE_REDUCE, /* drops the reduced axes */
+} NodeKind;
+
+typedef struct {
+    int rank;
+    const Expr *extents[PLAIT_MAX_RANK];
+} Shape;
+
+typedef uint32_t AxisSet;
+
+/* Along one axis of its operand, a view reads start + step * (its own index on `axis`). */
+typedef struct {
+    const Expr *start;
+    int64_t step; /* 0 if the position is fixed */
+    int64_t axis;
+} ViewAxis;
+
+struct plait_value {
+    Graph *graph;
+    int id; /* its place in the graph's list, after its operands */
+    NodeKind kind;
+    Dtype dtype;
+    Op op;               /* ELEMENTWISE, REDUCE */
+    bool finds_position; /* REDUCE: argmin or argmax */
+    int rank, arity;
+    const Expr **shape;
+    Node **in;
+    union {
+        Bits bits;        /* CONSTANT; a float is held as a float64 */
+        const Expr *var;  /* SCALAR; for a SIZE, its formula */
+        Bits axes;        /* REDUCE: an AxisSet */
+        int64_t axis;     /* CONCAT */
+        int64_t position; /* INPUT: among the arguments */
+    };
+    ViewAxis *view; /* VIEW: one an operand axis. PAD: the same, and it may leave the operand */
+};
+
+typedef struct {
+    const char *name;
+    Node *node;
+} Named;
+
+typedef struct {
+    const Expr *condition;
+    const char *message;
+} Check;
+
+struct plait_graph {
+    Object object;
+    Context cx;
+    Nodes nodes;
+    Map interned;
+    LIST(Named) arguments; /* inputs and scalars */
+    LIST(Named) sizes;
+    LIST(Check) checks; /* on symbolic sizes, at each call */
+    int op_count;
+    bool varies; /* one of many that differ in size */
+    bool frozen; /* a module owns its context */
+};
+
+extern const Class graph_class;
+
+/* The one node equal to `key`, with that shape and those operands. */
+Node *graph_intern(Graph *graph, Node key, const Shape *shape, Node *const *in);
+
+/* Fails now if `condition` is known to be false, and at a call if it turns out so. */
+void graph_require(Graph *graph, const Expr *condition, plait_status status, const char *message);
+
+Shape shape_of(const Node *node);
+void shape_push(Shape *shape, const Expr *extent);
+const char *node_shape_text(const Node *node);
+const Expr *extent_product(const Node *node, AxisSet axes);
+
+static inline AxisSet all_axes(int rank)
+{
+    return ((AxisSet)1 << rank) - 1;
+}
+
+static inline bool has_axis(Bits axes, int axis)
+{
+    return axes >> axis & 1;
+}
+
+/* ---- Leaves ---- */
+
+Node *graph_input(Graph *graph, const char *name, Dtype dtype, const Shape *shape);
+Node *graph_scalar(Graph *graph, const char *name, Dtype dtype);
+Node *graph_named_size(Graph *graph, const char *name);
+Node *graph_size(Graph *graph, const Expr *size);
+Node *graph_constant(Graph *graph, Dtype dtype, Bits bits);
+Node *graph_iota(Graph *graph, const Expr *count);
+
+/* A constant of the dtype of `like`. A float is rounded only to the type it is computed in. */
+Node *constant_like(const Node *like, double value);
+
+#endif

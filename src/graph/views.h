@@ -1,0 +1,27 @@
+/* views.h: the ops that move elements and compute nothing. Axes are already in range. */
+#ifndef PLAIT_GRAPH_VIEWS_H
+#define PLAIT_GRAPH_VIEWS_H
+
+#include "graph/graph.h"
+
+/* The shape that NumPy's rules give `operands`; `op` names the caller in the error. */
+Shape broadcast_shapes(const char *op, Node *const *operands, int count);
+
+Node *broadcast_to(Node *x, const Shape *shape);
+Node *permute(Node *x, const int *axes);
+Node *flip(Node *x, AxisSet axes);
+
+/* One extent may be NULL, and is then inferred. */
+Node *reshape(Node *x, Shape shape);
+
+/* Put axes of extent 1 at those positions of the result. */
+Node *insert_axes(Node *x, AxisSet axes);
+
+/* By Python's rules; `start` and `stop` may be NULL. */
+Node *slice(Node *x, int axis, const Expr *start, const Expr *stop, int64_t step);
+Node *take(Node *x, int axis, const Expr *position);
+
+Node *pad(Node *x, Node *fill, const Shape *before, const Shape *after);
+Node *concat(Nodes parts, int axis);
+
+#endif
