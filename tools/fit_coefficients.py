@@ -40,7 +40,7 @@ def alternating_peaks(errors: Sequence[Real], count: int) -> list[int]:
 def minimax(
     target: Function, weight: Function, low: Real, high: Real, count: int
 ) -> tuple[list[Real], Real]:
-    """The `count` terms that minimise the largest weight * |polynomial - target|, and that error."""
+    """The `count` terms with the least peak of weight * |polynomial - target|, and that peak."""
     size = SAMPLES_PER_TERM * (count + 1)
     xs = [low + (high - low) * mp.sinpi(mp.mpf(i + 0.5) / (2 * size)) ** 2 for i in range(size)]
     ys = [target(x) for x in xs]
@@ -208,8 +208,9 @@ TABLES: list[Series | Piecewise | Parts] = [
         lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
         lambda z: z / mp.cos(mp.sqrt(z)),
         (0, QUARTER_PI**2),
-        (4, 7),
+        (3, 6),
     ),
+    odd_series("tan_series", mp.tan, QUARTER_PI, (7, 15)),
     odd_series("asin_series", mp.asin, 0.5, (5, 12)),
     odd_series("atan_series", mp.atan, 1, (8, 20)),
     Series(

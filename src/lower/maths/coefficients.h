@@ -21,6 +21,7 @@ extern const Series log_series[2];         /* 2 atanh s = 2 s + s^3 P(s^2), |s| 
 extern const Series precise_log_series[2]; /* = 2 s + s^3 (2/3 + s^2 P(s^2)); float64 only */
 extern const Series sin_series[2];         /* sin r = r + r^3 P(r^2), |r| <= pi / 4 */
 extern const Series cos_series[2];         /* cos r = 1 + r^2 P(r^2), |r| <= pi / 4 */
+extern const Series tan_series[2];         /* tan r = r + r^3 P(r^2), |r| <= pi / 4 */
 extern const Series asin_series[2];        /* asin x = x + x^3 P(x^2), |x| <= 1/2 */
 extern const Series atan_series[2];        /* atan x = x + x^3 P(x^2), |x| <= 1 */
 extern const Series erf_series[2];         /* erf x = x + x P(x^2), |x| <= 1 */

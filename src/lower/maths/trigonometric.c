@@ -27,28 +27,24 @@ static Angle reduce_angle(Value x)
     return (Angle){n.steps, r, gt(a, limit)};
 }
 
-static Value small_sin(Value r)
-{
-    return odd_polynomial(r, sin_series);
-}
-
-static Value small_cos(Value r)
-{
-    Value square = mul(r, r);
-    return mul_add(square, polynomial(square, cos_series), 1);
-}
-
 /* Bit `bit` of n, moved to where a float has its sign. */
 static Value bit_as_sign(Value n, int bit)
 {
     return shift_up(n, width_of(n) - 1 - bit);
 }
 
+static Value is_odd(Value n)
+{
+    return has_sign_bit(bit_as_sign(n, 0));
+}
+
 /* sin(quadrant * pi/2 + r) */
 static Value sin_in_quadrant(Value quadrant, Value r)
 {
-    Value is_odd = has_sign_bit(bit_as_sign(quadrant, 0));
-    return flip_sign(where(is_odd, small_cos(r), small_sin(r)), bit_as_sign(quadrant, 1));
+    Value square = mul(r, r);
+    Value cosine = mul_add(square, polynomial(square, cos_series), 1);
+    Value value = where(is_odd(quadrant), cosine, odd_polynomial(r, sin_series));
+    return flip_sign(value, bit_as_sign(quadrant, 1));
 }
 
 Value expand_sin(Value x)
@@ -67,12 +63,12 @@ Value expand_cos(Value x)
 
 Value expand_tan(Value x)
 {
-    /* A quotient of two approximations has no error to spare for the reduction. */
+    /* The slope doubles r's error. With FMA that is one rounding; else it is several, so they are
+     * added back. */
     Angle angle = reduce_angle(x);
-    Value r = add(angle.r.high, angle.r.low);
-    Value sine = small_sin(r), cosine = small_cos(r);
-    Value is_odd = has_sign_bit(bit_as_sign(angle.quadrant, 0));
-    Value tangent = divide(where(is_odd, neg(cosine), sine), where(is_odd, sine, cosine));
+    Value r = x.target->has_fma ? angle.r.high : add(angle.r.high, angle.r.low);
+    Value tangent = odd_polynomial(r, tan_series);
+    tangent = where(is_odd(angle.quadrant), divide(-1, tangent), tangent);
     return libm_where(angle.is_huge, OP_TAN, x, NULL, flip_sign(tangent, x));
 }
 
