@@ -40,6 +40,12 @@ struct MapEntry *map_entry(Arena *arena, Map *map, const void *key, uint64_t has
     return entry;
 }
 
+const void *map_find(const Map *map, const void *key, uint64_t hash,
+                     bool (*same)(const void *, const void *))
+{
+    return map->count ? probe(map, key, hash, same)->key : NULL;
+}
+
 void *map_get(const Map *map, const void *key)
 {
     if (!map->count)

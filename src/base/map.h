@@ -21,7 +21,11 @@ typedef struct {
 void *map_get(const Map *map, const void *key);
 void map_put(Arena *arena, Map *map, const void *key, const void *value);
 
-/* Keys that are equal by `same`. Returns the key's entry, or an entry whose key is NULL: the
+/* Keys that are equal by `same`. The stored key that equals `key`, or NULL. */
+const void *map_find(const Map *map, const void *key, uint64_t hash,
+                     bool (*same)(const void *, const void *));
+
+/* Likewise, but returns the key's entry, or an entry whose key is NULL: the
  * caller then sets its key, which must outlive the map, before using the map again. */
 struct MapEntry *map_entry(Arena *arena, Map *map, const void *key, uint64_t hash,
                            bool (*same)(const void *, const void *));

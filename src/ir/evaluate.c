@@ -196,6 +196,5 @@ int64_t evaluate(Arena *arena, Map *values, const Expr *e)
 
 int64_t estimate(Context *cx, const Expr *e)
 {
-    Map values = {0};
-    return (int64_t)evaluate_with(&cx->arena, &values, e, true);
+    return (int64_t)evaluate_with(&cx->arena, &cx->hints, e, true);
 }

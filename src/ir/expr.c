@@ -32,6 +32,11 @@ Expr *ex_intern(Context *cx, Op op, Type type, Bits payload, const Expr *const *
         key.node.var_bits |= in[i]->var_bits;
         hash = hash_mix(hash, in[i]->id);
     }
+    for (const Context *outer = cx->parent; outer; outer = outer->parent) {
+        const Expr *inherited = map_find(&outer->interned, &key, hash, same_node);
+        if (inherited)
+            return (Expr *)inherited;
+    }
     struct MapEntry *entry = map_entry(&cx->arena, &cx->interned, &key, hash, same_node);
     if (!entry->key) {
         Expr *e = arena_copy(&cx->arena, &key, sizeof(Expr) + (size_t)arity * sizeof(Expr *));
@@ -114,6 +119,13 @@ static bool is_all_ones(const Expr *e)
     return is_const(e) && e->bits == bits_wrap(e->type.dtype, UINT64_MAX);
 }
 
+bool is_widened(const Expr *e)
+{
+    return e->op == OP_CAST && dtype_is(e->type.dtype, KIND_FLOAT) &&
+           dtype_is(e->in[0]->type.dtype, KIND_FLOAT) &&
+           dtype_bits(e->type.dtype) > dtype_bits(e->in[0]->type.dtype);
+}
+
 static const Expr *simplify_select(Context *cx, const Expr *const *in)
 {
     if (is_const(in[0]))
@@ -135,8 +147,7 @@ static const Expr *simplify(Context *cx, Op op, Type type, const Expr *const *in
     bool integer = !dtype_is(type.dtype, KIND_FLOAT);
     switch (op) {
     case OP_CAST:
-        if (type.dtype == F32 && in[0]->type.dtype == F64 && in[0]->op == OP_CAST &&
-            in[0]->in[0]->type.dtype == F32)
+        if (!integer && is_widened(in[0]) && in[0]->in[0]->type.dtype == type.dtype)
             return in[0]->in[0];
         return same_type(type, in[0]->type) ? in[0] : NULL;
     case OP_CONVERT: return same_type(type, in[0]->type) ? in[0] : NULL;

@@ -12,11 +12,19 @@
 #include "ir/ops.h"
 
 /* A zeroed Context is ready; freeing its arena frees all that was built in it. */
-typedef struct {
+typedef struct Context {
     Arena arena;
+    const struct Context *parent;
     Map interned, tables;
+    Map hints; /* values that sizes are expected to have, where not their own hints */
     uint32_t next_id, var_count;
 } Context;
+
+/* A context that also has the nodes of `parent`, which must outlive it and change no more. */
+static inline Context context_within(const Context *parent)
+{
+    return (Context){.parent = parent, .next_id = parent->next_id, .var_count = parent->var_count};
+}
 
 typedef struct {
     Dtype dtype;
@@ -115,6 +123,9 @@ static inline bool is_int(const Expr *e, int64_t value)
 {
     return is_const(e) && !dtype_is(e->type.dtype, KIND_FLOAT) && (int64_t)e->bits == value;
 }
+
+/* Whether `e` is an exact cast of a float to a wider one. */
+bool is_widened(const Expr *e);
 
 static inline bool is_true(const Expr *e)
 {

@@ -95,17 +95,36 @@ Stmt *stmt_if(Context *cx, const Expr *condition, Body body)
     return stmt_new(cx, (Stmt){STMT_IF, body, .condition = condition});
 }
 
-Stmt *stmt_store(Context *cx, const Expr *target, const Expr *value)
+static Stmt *store_all(Context *cx, Exprs targets, const Expr *const *values)
 {
     Stmt *store = stmt_new(cx, (Stmt){.kind = STMT_STORE});
-    PUSH(&cx->arena, store->store.targets, target);
-    PUSH(&cx->arena, store->store.values, value);
+    for (int i = 0; i < targets.count; i++) {
+        PUSH(&cx->arena, store->store.targets, targets.at[i]);
+        PUSH(&cx->arena, store->store.values, values[i]);
+    }
     return store;
+}
+
+Stmt *stmt_store(Context *cx, const Expr *target, const Expr *value)
+{
+    return store_all(cx, (Exprs){&target, 1, 1}, &value);
 }
 
 Stmt *stmt_allocate(Context *cx, Buffer *buffer)
 {
     return stmt_new(cx, (Stmt){.kind = STMT_ALLOCATE, .allocate = {.buffer = buffer}});
+}
+
+Stmt *reducer_init(Context *cx, const Reducer *reducer, Exprs state)
+{
+    return store_all(cx, state, reducer->identity);
+}
+
+Stmt *reducer_update(Context *cx, const Reducer *reducer, Exprs state, const Expr *const *element)
+{
+    Stmt *store = store_all(cx, state, reducer_merge(cx, reducer, state.at, element).at);
+    store->store.reducer = reducer;
+    return store;
 }
 
 Body body_of(Context *cx, Stmt *stmt)

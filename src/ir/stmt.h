@@ -150,6 +150,10 @@ Stmt *stmt_if(Context *cx, const Expr *condition, Body body);
 Stmt *stmt_store(Context *cx, const Expr *target, const Expr *value);
 Stmt *stmt_allocate(Context *cx, Buffer *buffer);
 
+/* Set `state` to the reducer's identity; merge `element` into it. */
+Stmt *reducer_init(Context *cx, const Reducer *reducer, Exprs state);
+Stmt *reducer_update(Context *cx, const Reducer *reducer, Exprs state, const Expr *const *element);
+
 Body body_of(Context *cx, Stmt *stmt);
 void body_insert(Context *cx, Body *body, int position, Stmt *stmt);
 void body_remove(Body *body, int position);

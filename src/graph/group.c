@@ -1,0 +1,320 @@
+/* group.c: join stages into groups, each of which becomes one kernel.
+ *
+ * The stages of a group share some axes, and an iteration of those reads only what the same
+ * iteration wrote. So a row can go through every stage while it is in cache. A group is only an
+ * opportunity: the schedule proves for itself that the loops which it fuses may be fused.
+ */
+#include "graph/stage.h"
+
+#include "ir/evaluate.h"
+#include "ir/index.h"
+
+enum {
+    GROUP_BUDGET = 3000, /* in the units of op costs; bounds the C compiler's time */
+    GROUP_STAGES = 48,
+    LONG_SLICE = 1 << 16,  /* elements; a longer slice of an intermediate does not stay in cache */
+    LONG_SLICE_STAGES = 8, /* over long slices, stages are recomputed, so keep the chain short */
+    SIBLING_WINDOW = 4,    /* how many recent groups may take a stage for sharing an input */
+};
+
+/* For each shared axis of a group, the stage's axis that runs with it, or NULL. */
+typedef struct {
+    const Expr **axes;
+    bool reads_group;
+    bool reads_early;       /* a stage whose role is MAIN */
+    const Expr *late_count; /* if it reads one of another role, that one's element count */
+} Match;
+
+typedef enum { MATCHED, RETRY, REFUSED } Outcome;
+
+static Stage *producer_of(const Plan *plan, const Expr *load)
+{
+    return map_get(&plan->producers, load->buffer);
+}
+
+static const Expr *count_of(Context *cx, Exprs axes, Exprs except)
+{
+    const Expr *count = ix(cx, 1);
+    EACH (axis, axes)
+        if (position_in(except, *axis) < 0)
+            count = ix_mul(cx, count, extent_of(*axis));
+    return count;
+}
+
+/* ---- Matching axes ---- */
+
+/* If `index` is outer * n + inner for an axis `inner` of extent n, split `shared` likewise. */
+static bool split_to_match(Context *cx, Group *group, const Expr *shared, const Stage *stage,
+                           const Expr *index)
+{
+    EACH (axis, stage->axes) {
+        const Expr *step = ix_coefficient(cx, index, *axis);
+        if (step && is_int(step, 1) && index != *axis &&
+            ix_exact_div(cx, ix_sub(cx, index, *axis), extent_of(*axis)))
+            return split_axis(cx, group->stages, &group->shared, shared, extent_of(*axis));
+    }
+    return false;
+}
+
+static Outcome match_producers(Plan *plan, Group *group, Stage *stage, Match *match)
+{
+    Context *cx = plan->cx;
+    EACH (load, stage->loads) {
+        const Stage *producer = producer_of(plan, *load);
+        if (!producer || producer->group != group)
+            continue;
+        if (producer->is_piece)
+            return REFUSED;
+        match->reads_group = true;
+        if (producer->role != ROLE_MAIN) {
+            match->late_count = producer->target->shape[0];
+            continue;
+        }
+        Exprs axes = spatial_axes(cx, producer);
+        Exprs indices = indices_at(cx, producer, (*load)->in[LOAD_INDICES]);
+        for (int k = 0; k < group->shared.count; k++) {
+            const Expr *shared = group->shared.at[k], *index = indices.at[position_in(axes, shared)];
+            if (refine_axes(cx, stage, index) || split_to_match(cx, group, shared, stage, index))
+                return RETRY;
+            bool runs_along = position_in(stage->axes, index) >= 0 && extent_of(index) == extent_of(shared);
+            bool agrees = !match->reads_early || match->axes[k] == index;
+            match->axes[k] = runs_along && agrees ? index : NULL;
+        }
+        match->reads_early = true;
+    }
+    return MATCHED;
+}
+
+static const Expr *axis_with_step(Context *cx, const Stage *stage, const Expr *load,
+                                  const Expr *step, const Expr *extent)
+{
+    EACH (axis, stage->axes)
+        if (step && !is_int(step, 0) && extent_of(*axis) == extent &&
+            ix_coefficient(cx, load->in[LOAD_INDICES], *axis) == step)
+            return *axis;
+    return NULL;
+}
+
+/* Whether `own` and `theirs` walk one buffer alike along every shared axis. */
+static bool match_loads(Context *cx, const Group *group, const Stage *stage, const Expr *own,
+                        const Expr *theirs, Match *match)
+{
+    if (own->buffer != theirs->buffer || !depends_on_any(cx, own, stage->axes))
+        return false;
+    for (int k = 0; k < group->shared.count; k++) {
+        const Expr *shared = group->shared.at[k];
+        const Expr *step = ix_coefficient(cx, theirs->in[LOAD_INDICES], shared);
+        match->axes[k] = axis_with_step(cx, stage, own, step, extent_of(shared));
+        if (!match->axes[k])
+            return false;
+    }
+    return true;
+}
+
+static bool match_inputs(Context *cx, const Group *group, const Stage *stage, Match *match)
+{
+    EACH (member, group->stages)
+        EACH (theirs, (*member)->loads)
+            EACH (own, stage->loads)
+                if (match_loads(cx, group, stage, *own, *theirs, match))
+                    return true;
+    return false;
+}
+
+/* ---- Deciding ---- */
+
+/* The axes of `stage` that `match` pairs with shared ones, as far as it pairs them one to one. */
+static Exprs matched_axes(Context *cx, const Group *group, const Match *match)
+{
+    Exprs matched = {0};
+    for (int k = 0; k < group->shared.count; k++) {
+        if (!match->axes[k] || position_in(matched, match->axes[k]) >= 0)
+            break;
+        PUSH(&cx->arena, matched, match->axes[k]);
+    }
+    return matched;
+}
+
+static int count_reduced(const Stage *stage, Exprs axes)
+{
+    int count = 0;
+    EACH (axis, axes)
+        count += stage_reduces(stage, *axis);
+    return count;
+}
+
+static bool is_long(Context *cx, const Stage *stage, Exprs shared)
+{
+    return estimate(cx, count_of(cx, stage->axes, shared)) > LONG_SLICE;
+}
+
+/* Once the shared axes are settled, a stage must have them all, and treat the rest alike. */
+static bool fits_settled(Context *cx, const Group *group, Stage *stage, Exprs matched)
+{
+    int inner = stage->axes.count - matched.count, across = count_reduced(stage, matched);
+    int inner_reduced = stage->reduced.count - across;
+    if (matched.count < group->shared.count || (inner_reduced > 0 && inner_reduced < inner))
+        return false;
+    if (group->stages.count >= LONG_SLICE_STAGES && is_long(cx, stage, matched))
+        return false;
+    if (inner > 0 && (group->by_columns ? LAST(stage->axes) != LAST(matched)
+                                        : position_in(matched, LAST(stage->axes)) >= 0))
+        return false;
+    if (across > 0 && (across < matched.count || inner == 0 || inner_reduced > 0 || group->by_columns))
+        return false;
+    stage->role = across > 0 ? ROLE_ACROSS : ROLE_MAIN;
+    return true;
+}
+
+/* Until then every stage has the same axes. A stage with others keeps only common outer ones. */
+static bool fits_unsettled(Context *cx, Group *group, const Stage *stage, Exprs *matched,
+                           bool reads_group)
+{
+    if (matched->count == group->shared.count && matched->count == stage->axes.count)
+        return matched->count == 0 || LAST(*matched) == LAST(stage->axes);
+    int common = 0;
+    while (common < matched->count && matched->at[common] == stage->axes.at[common] &&
+           !stage_reduces(stage, matched->at[common]))
+        common++;
+    Exprs outer = {group->shared.at, common, common};
+    int inner = stage->axes.count - common;
+    if (!reads_group || common == 0 || is_long(cx, group->stages.at[0], outer) ||
+        (stage->reduced.count > 0 && stage->reduced.count < inner))
+        return false;
+    matched->count = common;
+    group->shared = outer;
+    group->settled = true;
+    return true;
+}
+
+static void add_to_group(Context *cx, Group *group, Stage *stage, Exprs matched)
+{
+    Rewriter rewriter = {.cx = cx};
+    for (int k = 0; k < matched.count; k++) {
+        rewrite_as(&rewriter, matched.at[k], group->shared.at[k]);
+        replace_axis(cx, &stage->axes, matched.at[k], &group->shared.at[k], 1);
+        replace_axis(cx, &stage->reduced, matched.at[k], &group->shared.at[k], 1);
+    }
+    stage_rewrite(stage, &rewriter);
+    if (stage->reduced.count > 0 && !group->settled) {
+        group->shared = spatial_axes(cx, stage);
+        group->settled = true;
+        group->by_columns = !stage_reduces(stage, LAST(stage->axes));
+    }
+    stage->group = group;
+    group->cost += stage->cost;
+    PUSH(&cx->arena, group->stages, stage);
+}
+
+static bool try_join(Plan *plan, Group *group, Stage *stage)
+{
+    Context *cx = plan->cx;
+    if (group->cost + stage->cost > GROUP_BUDGET || group->stages.count == GROUP_STAGES)
+        return false;
+    Match match;
+    Outcome outcome;
+    do {
+        match = (Match){.axes = NEW(&cx->arena, const Expr *, group->shared.count)};
+        outcome = match_producers(plan, group, stage, &match);
+    } while (outcome == RETRY);
+    if (outcome == REFUSED || (!match.reads_group && !match_inputs(cx, group, stage, &match)))
+        return false;
+    Exprs matched = matched_axes(cx, group, &match);
+    if (match.late_count) {
+        if (match.reads_early || stage->reduced.count > 0 ||
+            count_of(cx, stage->axes, (Exprs){0}) != match.late_count)
+            return false;
+        stage->role = ROLE_TRAILING;
+    } else if (group->settled ? !fits_settled(cx, group, stage, matched)
+                              : !fits_unsettled(cx, group, stage, &matched, match.reads_group)) {
+        return false;
+    }
+    add_to_group(cx, group, stage, matched);
+    return true;
+}
+
+static void place(Plan *plan, Stage *stage)
+{
+    int earliest = -1, count = plan->groups.count;
+    EACH (load, stage->loads) {
+        const Stage *producer = producer_of(plan, *load);
+        if (producer && producer->group->position > earliest)
+            earliest = producer->group->position;
+    }
+    if (earliest >= 0 && try_join(plan, plan->groups.at[earliest], stage))
+        return;
+    for (int later = count - 1; later > earliest && later >= count - SIBLING_WINDOW; later--)
+        if (try_join(plan, plan->groups.at[later], stage))
+            return;
+    Group *group = NEW(&plan->cx->arena, Group, 1);
+    *group = (Group){.position = count, .shared = stage->axes};
+    PUSH(&plan->cx->arena, plan->groups, group);
+    add_to_group(plan->cx, group, stage, (Exprs){0});
+}
+
+/* ---- The pass ---- */
+
+/* A column reduction can join a group of rows, but not the other way round. So it waits, along
+ * with whatever reads it, until the stages that are ready have been placed. */
+static Stages rows_first(Plan *plan)
+{
+    Arena *arena = &plan->cx->arena;
+    LIST(Stages) waves = {0};
+    Map wave_of = {0}; /* by buffer */
+    EACH (each, plan->stages) {
+        Stage *stage = *each;
+        int *wave = map_get(&wave_of, stage->target);
+        if (!wave)
+            map_put(arena, &wave_of, stage->target, wave = NEW(arena, int, 1));
+        int own = 0;
+        EACH (load, stage->loads) {
+            const int *theirs = map_get(&wave_of, (*load)->buffer);
+            own = theirs && *theirs > own ? *theirs : own;
+        }
+        own += stage->reduced.count > 0 && !stage_reduces(stage, LAST(stage->axes));
+        *wave = own > *wave ? own : *wave;
+        while (waves.count <= own)
+            PUSH(arena, waves, (Stages){0});
+        PUSH(arena, waves.at[own], stage);
+    }
+    Stages ordered = {0};
+    EACH (wave, waves)
+        EACH (stage, *wave)
+            PUSH(arena, ordered, *stage);
+    return ordered;
+}
+
+/* Fewer, longer loops. */
+static void merge_contiguous_axes(Context *cx, Group *group)
+{
+    for (int k = group->shared.count - 1; k > 0; k--)
+        merge_axes(cx, group->stages, &group->shared, group->shared.at[k - 1], group->shared.at[k]);
+    EACH (stage, group->stages) {
+        for (int i = (*stage)->axes.count - 1; i > 0; i--) {
+            const Expr *outer = (*stage)->axes.at[i - 1], *inner = (*stage)->axes.at[i];
+            if (position_in(group->shared, outer) < 0 && position_in(group->shared, inner) < 0)
+                merge_axes(cx, (Stages){stage, 1, 1}, NULL, outer, inner);
+        }
+    }
+}
+
+void plan_groups(Plan *plan)
+{
+    Arena *arena = &plan->cx->arena;
+    Stages ordered = rows_first(plan);
+    EACH (each, ordered) {
+        Stage *stage = *each;
+        place(plan, stage);
+        const Stage *other_piece = map_get(&plan->producers, stage->target);
+        if (!other_piece || other_piece->group->position < stage->group->position)
+            map_put(arena, &plan->producers, stage->target, stage);
+        stage->escapes = stage->is_piece || stage->target->scope == SCOPE_ARGUMENT;
+        EACH (load, stage->loads) {
+            Stage *producer = producer_of(plan, *load);
+            if (producer && producer->group != stage->group)
+                producer->escapes = true;
+        }
+    }
+    EACH (group, plan->groups)
+        merge_contiguous_axes(plan->cx, *group);
+}

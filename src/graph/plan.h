@@ -1,0 +1,104 @@
+/* plan.h: from a graph and the layouts of its arguments to kernels and a host program.
+ *
+ *   order.c      gives each node the order in which its axes lie in memory;
+ *   store.c      picks the nodes that are stored rather than recomputed;
+ *   stage.c      writes each of those, and each output, as a loop body over flat addresses;
+ *   axes.c       splits and merges the axes of stages;
+ *   group.c      joins stages that share their outer loops into kernels;
+ *   translate.c  turns a group into a function of the loop IR;
+ *   plan.c       runs them, and writes the host program.
+ */
+#ifndef PLAIT_GRAPH_PLAN_H
+#define PLAIT_GRAPH_PLAN_H
+
+#include "graph/graph.h"
+
+/* The axes of extent other than 1, outermost first. */
+typedef struct {
+    int count;
+    uint8_t axes[PLAIT_MAX_RANK];
+    bool matters; /* false where the node is broadcast, or is not read from memory */
+} Order;
+
+/* What planning knows of one node. */
+typedef struct {
+    int uses; /* 0 if no output needs it */
+    Order order;
+    bool stored;
+    Buffer *buffer; /* of an input or a stored node; its one index is the element's address */
+    const Expr **strides;
+} NodePlan;
+
+typedef struct Group Group;
+
+typedef enum {
+    ROLE_MAIN,     /* the shared axes are spatial in it */
+    ROLE_ACROSS,   /* it reduces over the shared axes, as a norm's weight gradient does */
+    ROLE_TRAILING, /* it follows one of those, and has no shared axes */
+} Role;
+
+typedef struct {
+    const Node *node;
+    Buffer *target;
+    bool is_piece;       /* of a concatenation: it writes part of its target */
+    bool is_reduction;   /* the node is a REDUCE, and this stage computes it */
+    Exprs axes;          /* outermost first */
+    Exprs reduced;       /* some of those */
+    const Expr *address; /* in the target */
+    Exprs values;        /* what is stored, or a reduction's element and then its position */
+    Exprs loads;
+    int cost;
+    Group *group;
+    Role role;
+    bool escapes; /* its target is an output, or another group reads it */
+} Stage;
+
+typedef LIST(Stage *) Stages;
+
+struct Group {
+    int position;
+    Stages stages;
+    Exprs shared;    /* one iteration of these axes reads only what the same iteration wrote */
+    bool settled;    /* some stage has more axes than those */
+    bool by_columns; /* the innermost axis is a shared one */
+    int cost;
+};
+
+typedef struct {
+    /* Given. */
+    Context *cx; /* within the graph's */
+    const Graph *graph;
+    Nodes outputs;
+    const Expr ***strides; /* for each argument, then each output; NULL lets planning choose */
+    bool wide;             /* floats are computed, and outputs stored, as float64 */
+
+    /* Made. */
+    NodePlan *nodes;
+    Stages stages;
+    Map producers; /* from a buffer to the stage that writes it; of several, the latest */
+    LIST(Group *) groups;
+    Func host; /* its calls name groups, and get their arguments when those are translated */
+} Plan;
+
+void plan_graph(Plan *plan);
+
+/* Whether the one output may be the very array that argument `input` is. */
+bool plan_allows_in_place(const Plan *plan, int input);
+
+Dtype output_dtype(const Node *output, bool wide);
+
+/* ---- The steps ---- */
+
+void plan_orders(Plan *plan);
+const Expr **dense_strides(Context *cx, const Node *node, const Order *order);
+Order row_major(const Node *node);
+Order order_of_strides(Context *cx, const Node *node, const Expr *const *strides);
+
+void plan_stores(Plan *plan);
+
+void plan_stages(Plan *plan);
+Dtype compute_dtype(const Plan *plan, Dtype dtype);
+
+void plan_groups(Plan *plan);
+
+#endif

@@ -1,0 +1,109 @@
+/* store.c: choose the nodes that are stored. Every other node is computed where it is used.
+ *
+ * A node that is used at one place and index is computed once whatever we do. One that is used at
+ * several is stored unless it is cheap, which also keeps chains of stencils from exploding.
+ */
+#include "graph/plan.h"
+
+enum {
+    WORTH_SHARING = 8,   /* a dearer value is not computed twice */
+    WORTH_REPEATING = 5, /* nor once for each row that it is broadcast to */
+    WORTH_HOISTING = 200, /* a scalar is computed outside all loops, so it may cost much more */
+    STAGE_BUDGET = 1500, /* bounds the depth of expressions, and the C compiler's time */
+    FUSED_PIECES = 4,    /* a fused concatenation computes every piece for every element */
+    RESHAPE_COST = 3,
+};
+
+/* Where a node is needed: in which stage, and through which views. */
+typedef struct {
+    uint64_t path;
+    int *spent; /* by that stage so far */
+    bool shared, repeated;
+} Demand;
+
+static int node_cost(const Node *node)
+{
+    switch (node->kind) {
+    case NODE_ELEMENTWISE: return op_info[node->op].cost;
+    case NODE_RESHAPE: return RESHAPE_COST;
+    case NODE_PAD:
+    case NODE_CONCAT: return 2 * node->arity;
+    case NODE_PROMOTE:
+    case NODE_IOTA:
+    case NODE_INPUT: return 1;
+    default: return 0;
+    }
+}
+
+static void demand(Plan *plan, Demand *demands, const Node *node, uint64_t path, int *spent)
+{
+    Demand *known = &demands[node->id];
+    if (plan->nodes[node->id].uses++ == 0) {
+        known->path = path;
+        known->spent = spent;
+    }
+    known->shared |= known->path != path;
+}
+
+/* Whether `view` is a broadcast that the innermost loop of `user` cannot hoist its value out of. */
+static bool repeats(const Plan *plan, const Node *user, const Node *view)
+{
+    const Order *order = &plan->nodes[user->kind == NODE_REDUCE ? view->id : user->id].order;
+    if (view->kind != NODE_VIEW || order->count == 0)
+        return false;
+    int moving = 0;
+    bool moves_innermost = false;
+    for (int axis = 0; axis < view->in[0]->rank; axis++) {
+        moving += view->view[axis].step != 0;
+        moves_innermost |= view->view[axis].step != 0 && view->view[axis].axis == order->axes[order->count - 1];
+    }
+    return moves_innermost && moving < order->count;
+}
+
+static void pass_demand_down(Plan *plan, Demand *demands, const Node *node)
+{
+    NodePlan *planned = &plan->nodes[node->id];
+    Demand own = demands[node->id];
+    planned->stored = node->kind == NODE_REDUCE || (node->kind == NODE_CONCAT && node->arity > FUSED_PIECES) ||
+                      (node->arity > 0 && *own.spent > STAGE_BUDGET);
+    bool starts_anew = planned->stored || own.shared || own.repeated;
+    if (starts_anew)
+        own = (Demand){.path = hash_mix(0, (uint64_t)node->id), .spent = NEW(&plan->cx->arena, int, 1)};
+    bool moves = node->kind >= NODE_VIEW && node->kind != NODE_REDUCE;
+    *own.spent += node->arity > 0 ? node_cost(node) + (node->kind == NODE_VIEW) : 0;
+    for (int i = 0; i < node->arity; i++) {
+        const Node *operand = node->in[i];
+        uint64_t path = moves ? hash_mix(own.path, (uint64_t)node->id << 32 | (unsigned)i) : own.path;
+        bool is_own_stage = planned->stored && node->kind == NODE_CONCAT;
+        demand(plan, demands, operand, path, is_own_stage ? NEW(&plan->cx->arena, int, 1) : own.spent);
+        if ((node->kind == NODE_ELEMENTWISE || node->kind == NODE_REDUCE) && repeats(plan, node, operand))
+            demands[operand->in[0]->id].repeated = true;
+    }
+}
+
+void plan_stores(Plan *plan)
+{
+    Nodes nodes = plan->graph->nodes;
+    Arena *arena = &plan->cx->arena;
+    Demand *demands = NEW(arena, Demand, nodes.count);
+    for (int i = 0; i < plan->outputs.count; i++)
+        demand(plan, demands, plan->outputs.at[i], (uint64_t)i, NEW(arena, int, 1));
+    for (int id = nodes.count - 1; id >= 0; id--)
+        if (plan->nodes[id].uses > 0)
+            pass_demand_down(plan, demands, nodes.at[id]);
+
+    int *costs = NEW(arena, int, nodes.count); /* of computing a node from stored ones */
+    for (int id = 0; id < nodes.count; id++) {
+        const Node *node = nodes.at[id];
+        NodePlan *planned = &plan->nodes[id];
+        int cost = node_cost(node);
+        for (int i = 0; i < node->arity && cost < STAGE_BUDGET; i++)
+            if (i == 0 || node->in[i] != node->in[i - 1])
+                cost += costs[node->in[i]->id];
+        int limit = demands[id].repeated ? WORTH_REPEATING : WORTH_SHARING;
+        if (node->rank == 0)
+            limit = WORTH_HOISTING;
+        planned->stored |= (demands[id].shared || demands[id].repeated) && cost > limit;
+        costs[id] = planned->stored ? 1 : cost;
+    }
+}
