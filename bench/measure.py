@@ -1,0 +1,77 @@
+"""The two experiments: the time of a warm call, and the latency of a first one. In seconds."""
+
+import subprocess
+import sys
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from bench.contenders import OURS
+from bench.worker import start_worker
+from bench.workloads import Case
+
+Table = dict[str, dict[str, float]]  # by case, then by column
+
+FIRST_CALL_REPEATS = 3
+IMPORT_TIMER = (
+    "import numpy, time; start = time.perf_counter(); import plait; "
+    "print(time.perf_counter() - start)"
+)
+
+
+@dataclass
+class Results:
+    versions: dict[str, str] = field(default_factory=dict)
+    calls: Table = field(default_factory=dict)
+    first_calls: Table = field(default_factory=dict)
+    import_plait: float | None = None
+
+
+def progress(text: str, end: str = "\n") -> None:
+    print(text, end=end, file=sys.stderr, flush=True)
+
+
+def time_calls(results: Results, cases: list[Case], names: list[str], rounds: int) -> None:
+    """The contenders take short turns, so that they share the machine's slow moments."""
+    with ExitStack() as stack:
+        cache = stack.enter_context(TemporaryDirectory())
+        progress(f"starting {', '.join(names)}")
+        workers = [stack.enter_context(start_worker(name, cache)) for name in names]
+        results.versions |= {worker.name: worker.version for worker in workers}
+        for number, case in enumerate(cases, 1):
+            progress(f"[{number:2}/{len(cases)}] {case!s:26}", end="")
+            for worker in workers:
+                worker.ask("first_call", case)
+                worker.ask("check", case)
+            turns = [[worker.ask("take_turn") for worker in workers] for _ in range(rounds)]
+            times = dict(zip(names, map(median, zip(*turns, strict=True)), strict=True))
+            results.calls.setdefault(str(case), {}).update(times)
+            progress("  ".join(f"{name} {time * 1e6:.2f} µs" for name, time in times.items()))
+
+
+def first_calls_in_new_process(name: str, cache: str, cases: list[Case], cold: bool) -> list[float]:
+    with start_worker(name, cache) as worker:
+        worker.ask("compile_unrelated")
+        times = [worker.ask("first_call", case) for case in cases]
+        if name in OURS and not cold and worker.ask("plait_compiles"):
+            sys.exit("Plait ran the compiler for a function that should be in its disk cache")
+        return times
+
+
+def time_first_calls(results: Results, cases: list[Case], names: list[str]) -> None:
+    columns = [("plait", "plait", True), ("cached", "plait", False), ("xla", "xla", True)]
+    runs = defaultdict(list)
+    for number in range(1, FIRST_CALL_REPEATS + 1):
+        progress(f"[{number}/{FIRST_CALL_REPEATS}] first calls")
+        with TemporaryDirectory() as cache:
+            for column, name, cold in columns:
+                if name in names:
+                    runs[column].append(first_calls_in_new_process(name, cache, cases, cold))
+    for column, times in runs.items():
+        for case, repeats in zip(cases, zip(*times, strict=True), strict=True):
+            results.first_calls.setdefault(str(case), {})[column] = median(repeats)
+    if "plait" in names:
+        command = [sys.executable, "-c", IMPORT_TIMER]
+        results.import_plait = median(float(subprocess.check_output(command)) for _ in range(5))

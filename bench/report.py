@@ -1,0 +1,130 @@
+"""Results as Markdown tables and as a chart."""
+
+import os
+import platform
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from statistics import geometric_mean
+
+from bench.contenders import OURS, PEERS
+from bench.measure import Results
+from bench.workloads import SHAPE_SETS, Case
+
+TITLES = {
+    "plait": "Plait, NumPy",
+    "plait-torch": "Plait, torch",
+    "eager": "eager",
+    "inductor": "torch.compile",
+    "xla": "XLA",
+}
+FIRST_CALL_TITLES = {"plait": "Plait", "cached": "Plait, disk cache", "xla": "XLA"}
+GOAL = 2.0
+
+
+def speedups(results: Results, cases: Iterable[Case], name: str) -> dict[Case, float]:
+    """The best peer's time over that of `name`, for the cases that have both."""
+    ratios = {}
+    for case in cases:
+        times = results.calls.get(str(case), {})
+        if name in times and (peers := times.keys() & PEERS):
+            ratios[case] = min(times[peer] for peer in peers) / times[name]
+    return ratios
+
+
+def figure(seconds: float | None, unit: float) -> str:
+    if seconds is None:
+        return ""
+    value = seconds / unit
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    """Two columns of names, then figures. Padded, so that it also reads well as plain text."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    rule = ["-" * (width - 1) + ("-" if i < 2 else ":") for i, width in enumerate(widths)]
+
+    def line(cells: list[str]) -> str:
+        padded = (
+            cell.ljust(widths[i]) if i < 2 else cell.rjust(widths[i])
+            for i, cell in enumerate(cells)
+        )
+        return f"| {' | '.join(padded)} |"
+
+    return "\n".join(map(line, [header, rule, *rows]))
+
+
+def calls_table(results: Results, cases: list[Case]) -> str:
+    names = [name for name in TITLES if any(name in results.calls[str(case)] for case in cases)]
+    ratios = {name: found for name in OURS if (found := speedups(results, cases, name))}
+
+    def mean_ratios(group: list[Case]) -> list[str]:
+        return [
+            f"{geometric_mean(found[case] for case in group):.2f}x"
+            if found.keys() >= set(group)
+            else ""
+            for found in ratios.values()
+        ]
+
+    rows = [
+        [case.name, case.shape_text]
+        + [figure(results.calls[str(case)].get(name), 1e-6) for name in names]
+        + mean_ratios([case])
+        for case in cases
+    ]
+    groups = {name: [case for case in cases if case.shape_set == name] for name in SHAPE_SETS}
+    for name, group in (groups | {"all": cases}).items():
+        if group and ratios:
+            rows.append(["**geometric mean**", name] + [""] * len(names) + mean_ratios(group))
+    speedup_titles = [TITLES[name].replace("Plait", "Speed-up") for name in ratios]
+    return table(["Workload", "Shape", *(TITLES[name] for name in names), *speedup_titles], rows)
+
+
+def first_calls_table(results: Results, cases: list[Case]) -> str:
+    rows = [
+        [case.name, case.shape_text]
+        + [figure(results.first_calls[str(case)].get(name), 1e-3) for name in FIRST_CALL_TITLES]
+        for case in cases
+    ]
+    return table(["Workload", "Shape", *FIRST_CALL_TITLES.values()], rows)
+
+
+def setting(results: Results) -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    machine = f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}"
+    return f"{machine}; float32; {', '.join(dict.fromkeys(results.versions.values()))}."
+
+
+def markdown(results: Results, cases: list[Case]) -> str:
+    parts = [setting(results)]
+    if timed := [case for case in cases if str(case) in results.calls]:
+        parts.append("Microseconds a call, outputs allocated. Speed-ups are over the best peer.")
+        parts.append(calls_table(results, timed))
+    if timed := [case for case in cases if str(case) in results.first_calls]:
+        parts.append("Milliseconds for a new function's first call, its run included.")
+        parts.append(first_calls_table(results, timed))
+    if results.import_plait:
+        parts.append(f"`import plait` after NumPy: {figure(results.import_plait, 1e-3)} ms.")
+    return "\n\n".join(parts) + "\n"
+
+
+def draw_chart(ratios: dict[Case, float], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    names = list(dict.fromkeys(case.name for case in ratios))
+    chart = Figure(figsize=(8, 1.2 + 0.5 * len(names)), layout="constrained")
+    axes = chart.subplots()
+    for case, ratio in ratios.items():
+        row = names.index(case.name) + 0.28 * (case.workload.shapes.index(case.shape) - 1)
+        colour = "#1f5fa8" if case.shape_set == "listed" else "#8fb6e0"
+        bar = axes.barh(row, ratio, height=0.25, color=colour)
+        axes.bar_label(bar, [f"{ratio:.2f}x   {case.shape_text}"], padding=3, fontsize=7)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.axvline(GOAL, color="grey", linewidth=0.8, linestyle=":", zorder=0)
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.margins(x=0.2)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_xlabel("Speed-up over the best of PyTorch eager, torch.compile and XLA")
+    axes.set_title(f"Plait on NumPy arrays: geometric mean {geometric_mean(ratios.values()):.2f}x")
+    chart.savefig(path, metadata={"Date": None})
