@@ -1,0 +1,77 @@
+"""Arrays made from nothing."""
+
+import math
+from typing import Any
+
+from plait import _dtypes
+from plait._array import Size, Traced, as_array, emit, extent, operand, own_dtype
+from plait._elementwise import add, astype, copy_, multiply
+from plait._registry import FUNCTIONS, operation
+from plait._scalar import pin
+from plait._views import broadcast_to
+
+
+@operation()
+def asarray(x: Any, /, dtype: Any = None) -> Traced:
+    """An array, from an array, a number or nested lists of them."""
+    return as_array(x) if dtype is None else astype(x, dtype, copy=False)
+
+
+@operation()
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Traced:
+    """An array filled with one value."""
+    return copy_(broadcast_to(asarray(fill_value, dtype), shape))
+
+
+@operation()
+def full_like(x: Any, /, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Traced:
+    """An array like `x`, filled with one value."""
+    x = as_array(x)
+    dtype = x.dtype_name if dtype is None else dtype
+    return full(x.shape if shape is None else shape, fill_value, dtype)
+
+
+def _declare_filled(name: str, value: int) -> None:
+    def filled(shape: Any, dtype: Any = None) -> Traced:
+        return full(shape, float(value), dtype)
+
+    def filled_like(x: Any, /, dtype: Any = None, *, shape: Any = None) -> Traced:
+        return full_like(x, value, dtype, shape=shape)
+
+    for function, suffix in ((filled, ""), (filled_like, "_like")):
+        function.__name__ = name + suffix
+        function.__doc__ = f"As full{suffix}, with {value}."
+        operation()(function)
+
+
+_declare_filled("zeros", 0)
+_declare_filled("ones", 1)
+
+
+@operation()
+def imag(x: Any, /) -> Traced:
+    """Zeros, as every dtype is real."""
+    return full_like(x, 0)
+
+
+def _count(start: Any, stop: Any, step: Any) -> Any:
+    span, step = pin(stop - start), pin(step)
+    if not step:
+        raise ZeroDivisionError("arange: the step is 0; pass one that moves towards stop")
+    if type(span) is Size:
+        return ((span if step > 0 else -span) + abs(step) - 1) // abs(step)  # type: ignore[operator]
+    is_exact = isinstance(span, int) and isinstance(step, int)
+    return max(0, -(-span // step) if is_exact else math.ceil(span / step))
+
+
+@operation()
+def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) -> Traced:
+    """Evenly spaced values from `start` up to, and not including, `stop`."""
+    start, stop = (0, start) if stop is None else (start, stop)
+    if dtype is None:
+        dtype = _dtypes.result_type("int64", *(own_dtype(operand(n)) for n in (start, stop, step)))
+    positions = astype(emit("arange", "int64", extent(_count(start, stop, step))), dtype)
+    # NumPy's step is the difference of its first two values, after both are cast.
+    first = astype(start, dtype)
+    stride = FUNCTIONS["subtract"](astype(start + step, dtype), first)
+    return add(multiply(positions, stride), first)  # type: ignore[no-any-return]

@@ -1,0 +1,136 @@
+"""`plait.jit`: the cold half of a call. The warm half is src/python/dispatcher.c."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, overload
+
+from plait import _core
+from plait._array import Traced
+from plait._cache import PlanTable
+from plait._captures import Captures
+from plait._check import Report, compare
+from plait._module import Module, SpecProgram
+from plait._program import Call, Program
+from plait._trace import current
+from plait._trees import leaves, map_leaves
+
+_explain = _core.get_function("binding.explain")
+
+# From this many distinct sets of shapes on, kernels take their sizes as parameters.
+_SHAPES_BEFORE_VARYING = 3
+
+
+def store(result: Any, out: Any) -> Any:
+    """Honour out= inside a trace, as an in-place update."""
+    if out is None:
+        return result
+    targets = list(leaves(out))
+    if not all(isinstance(target, Traced) for target in targets):
+        raise NotImplementedError(
+            "a real array cannot be updated with traced values; write `a = a + x` for `a += x`, or "
+            "make `a` with plait.zeros"
+        )
+    if len(targets) != sum(isinstance(leaf, Traced) for leaf in leaves(result)):
+        raise ValueError("out= must have one array for each result")
+    remaining = iter(targets)
+    return map_leaves(
+        lambda leaf: next(remaining).assign(leaf) if isinstance(leaf, Traced) else leaf, result
+    )
+
+
+class Jitted(_core.Dispatcher):
+    """A function that is traced and compiled for each signature that it is called with."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any], target: str | None = None) -> None:
+        if not callable(function):
+            raise TypeError(f"plait.jit takes a function, not a '{type(function).__name__}'")
+        self._table = PlanTable()
+        super().__init__(self._table)
+        self._target = target or "cpu"
+        self._sizes_seen: set[tuple[Any, ...]] = set()
+        functools.update_wrapper(self, function, updated=())
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else _Method(self, instance)
+
+    def __repr__(self) -> str:
+        return f"plait.jit({self.__wrapped__!r})"
+
+    def __reduce__(self) -> str:
+        """Pickle and copy by name, as a plain function does."""
+        return str(self.__qualname__)  # type: ignore[attr-defined]
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """The kernels that this call would run, with their schedules, bytes and flops."""
+        program = self._trace((args, kwargs))
+        return str(_explain(self._bind(program)))
+
+    def check(self, /, *args: Any, **kwargs: Any) -> Report:
+        """Each result's greatest errors against the same program interpreted in float64."""
+        if "out" in kwargs and not self._has_own_out():
+            del kwargs["out"]
+        return compare(
+            self(*args, **kwargs), Jitted(self.__wrapped__, "reference")(*args, **kwargs)
+        )
+
+    def build(self, /, *specs: Any, **kwargs: Any) -> Module:
+        """A module for arguments given as `plait.spec`s. Any other argument is fixed in it."""
+        return Module(SpecProgram(self.__wrapped__, (specs, kwargs)), self._target)
+
+    def _has_own_out(self) -> bool:
+        import inspect
+
+        try:
+            return "out" in inspect.signature(self.__wrapped__).parameters
+        except ValueError:
+            return False
+
+    def _trace(self, call: Call) -> Program:
+        return Program(self.__wrapped__, call, "out" in call[1] and not self._has_own_out())
+
+    def _bind(self, program: Program) -> _core.Object:
+        if len(self._sizes_seen) < _SHAPES_BEFORE_VARYING:
+            self._sizes_seen.add(program.sizes())
+        is_varied = len(self._sizes_seen) >= _SHAPES_BEFORE_VARYING
+        return program.bind(program.build(self._target, is_varied))
+
+    def _plan(self, key: bytes, call: Call) -> _core.Plan:
+        program = self._trace(call)
+        binding = self._bind(program) if program.outputs else None
+        plan = program.plan(binding, "float64" if self._target == "reference" else None)
+        self._table.add(key, call, plan, program.trace.pins, program.arguments)
+        return plan
+
+    def _inline(self, call: Call) -> Any:
+        """Become part of the caller's trace."""
+        args, kwargs = call
+        out = kwargs.pop("out") if "out" in kwargs and not self._has_own_out() else None
+        return store(current().captures.adapt(self.__wrapped__)(*args, **kwargs), out)
+
+    def _within(self, captures: Captures) -> Callable[..., Any]:
+        """What a trace that captures this function sees: it is inlined even with no traced
+        argument, since what it captures in turn must not be frozen."""
+        return lambda *args, **kwargs: self._inline((args, kwargs))
+
+
+class _Method(functools.partial[Any]):
+    """A jitted method, bound to its object."""
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.func, name)
+        is_method = name in ("explain", "check", "build")
+        return functools.partial(found, *self.args) if is_method else found
+
+
+@overload
+def jit(fn: Callable[..., Any], *, target: str | None = None) -> Jitted: ...
+@overload
+def jit(*, target: str | None = None) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(fn: Callable[..., Any] | None = None, *, target: str | None = None) -> Any:
+    """Compile an array function into fused kernels, at its first call with each signature.
+
+    The targets are "cpu", the default; "interp"; "cpu-sim"; and "reference".
+    """
+    return functools.partial(Jitted, target=target) if fn is None else Jitted(fn, target)

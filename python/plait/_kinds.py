@@ -1,0 +1,137 @@
+"""How a call treats each type of argument, and how results become the caller's kind of array."""
+
+import sys
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cache
+from types import MethodType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plait import _core, _dtypes
+
+
+class Role(IntEnum):
+    """As `Role` in src/python/kind.h."""
+
+    NUMPY = 0
+    DLPACK = 1
+    SCALAR = 2  # a number passed to the kernel at each call
+    TEXT = 3  # told apart by content
+    SEQUENCE = 4  # a tuple or list of further arguments
+    RECORD = 5  # further arguments by name
+    OPAQUE = 6  # told apart by identity
+    TRACED = 7
+
+
+class Kind(NamedTuple):
+    role: Role
+    contents: Callable[[Any], dict[Any, Any]] = dict
+    exchange: object = None
+    torch: tuple[Any, ...] = ()
+
+
+class Tracer:
+    """Stands for an array or a scalar while a function is traced."""
+
+    __slots__ = ()
+
+
+# Types that are made afresh for each call, so that identity would never match. Each is built by
+# passing these attributes to the type.
+VALUE_TYPES: dict[type, tuple[str, ...]] = {
+    slice: ("start", "stop", "step"),
+    MethodType: ("__func__", "__self__"),
+}
+
+
+def _attributes(names: tuple[str, ...]) -> Kind:
+    return Kind(Role.RECORD, lambda record: {name: getattr(record, name) for name in names})
+
+
+def _numpy_kind(cls: type) -> Kind:
+    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", np.matrix)
+    if issubclass(cls, (np.matrix, masked)):
+        raise TypeError(
+            f"a '{cls.__name__}' has arithmetic of its own, which Plait would ignore; "
+            "pass np.asarray(array), or array.filled() for a masked array"
+        )
+    return Kind(Role.NUMPY)
+
+
+def _dlpack_kind(cls: type) -> Kind:
+    exchange = getattr(cls, "__dlpack_c_exchange_api__", None)
+    torch = sys.modules.get("torch")
+    if not (torch and issubclass(cls, torch.Tensor)):
+        return Kind(Role.DLPACK, exchange=exchange)
+    bump = getattr(torch._C, "_increment_version", None)
+    hooks = torch.Tensor.requires_grad, torch.Tensor.is_neg, torch.is_grad_enabled, bump
+    return Kind(Role.DLPACK, exchange=exchange, torch=hooks)
+
+
+@cache
+def kind_of(cls: type) -> Kind:
+    if issubclass(cls, Tracer):
+        return Kind(Role.TRACED)
+    if issubclass(cls, np.ndarray):
+        return _numpy_kind(cls)
+    if cls in (int, float) or issubclass(cls, np.number) or cls.__module__ == "ml_dtypes":
+        return Kind(Role.SCALAR)
+    if cls is str:
+        return Kind(Role.TEXT)
+    if issubclass(cls, (tuple, list)):
+        return Kind(Role.SEQUENCE)
+    if issubclass(cls, dict):
+        return Kind(Role.RECORD)
+    if hasattr(cls, "__dlpack__"):
+        return _dlpack_kind(cls)
+    if cls in VALUE_TYPES:
+        return _attributes(VALUE_TYPES[cls])
+    if hasattr(cls, "__dataclass_fields__") and not cls.__dictoffset__:
+        return _attributes(tuple(f.name for f in sys.modules["dataclasses"].fields(cls)))
+    if hasattr(cls, "__dataclass_fields__") or cls is SimpleNamespace:
+        return Kind(Role.RECORD, vars)
+    return Kind(Role.OPAQUE)
+
+
+def role_of(value: object) -> Role:
+    return kind_of(type(value)).role  # type: ignore[arg-type]
+
+
+def is_array(value: object) -> bool:
+    return role_of(value) <= Role.DLPACK
+
+
+def describe(array: object) -> tuple[str, tuple[int, ...]]:
+    """The dtype and shape of a real array."""
+    code, shape = _core.describe(array)
+    return _dtypes.from_dlpack(code), shape
+
+
+def _to_jax(array: Any) -> Any:
+    jax = sys.modules["jax"]
+    device = None if jax.default_backend() == "cpu" else jax.devices("cpu")[0]
+    if array.itemsize < 8:
+        return jax.device_put(array, device)
+    # Otherwise JAX would narrow the result without a word.
+    with (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True):
+        return jax.device_put(array, device)
+
+
+def converter(example: Any, dtype: str) -> Callable[[Any], Any] | None:
+    """What turns a NumPy result into an array like `example`; None where nothing need."""
+    cls: type = type(example)
+    kind = kind_of(cls)
+    if kind.exchange is not None:
+        return None
+    if kind.torch:
+        torch = sys.modules["torch"]
+        return lambda array: torch.from_numpy(array).view(getattr(torch, dtype))
+    if not _dtypes.is_known_to_numpy(dtype):
+        raise TypeError("NumPy has no bfloat16 to hold a result; import ml_dtypes, or cast it")
+    if cls.__module__.startswith("jax"):
+        return _to_jax
+    if kind.role is Role.DLPACK and hasattr(cls, "__array_namespace__"):
+        return example.__array_namespace__().from_dlpack  # type: ignore[no-any-return]
+    return None

@@ -1,0 +1,161 @@
+"""Everything that is derived from the table of operations: operators, methods, NumPy's dispatch
+protocols, and the functions of `plait`."""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from plait import _creation, _views
+from plait._array import Size, Traced, Weak, operand, size_op, strength
+from plait._elementwise import astype, copy_
+from plait._jit import Jitted, store
+from plait._kinds import is_array
+from plait._reductions import REDUCTIONS
+from plait._registry import FUNCTIONS, METHODS, NUMPY
+from plait._scalar import ARITHMETIC, COMPARISONS, Scalar, compute, is_number, pin
+from plait._trace import thread
+
+_OPERATORS = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
+    "floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "divmod": np.divmod,
+    "lshift": np.left_shift, "rshift": np.right_shift,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
+    "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal,
+    "gt": np.greater, "ge": np.greater_equal,
+    "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert,
+}  # fmt: skip
+
+_SIZE_OPS = {"add": "add", "sub": "subtract", "mul": "multiply", "floordiv": "floor_divide"}
+
+
+def _refuse(name: str) -> NoReturn:
+    mend = "call it outside the jitted function, or build it from those that docs/jit.md lists"
+    if name in ("np.matmul", "np.dot", "np.einsum"):
+        mend = "multiply matrices outside the jitted function"
+    raise NotImplementedError(f"{name} is not supported on traced arrays; {mend}")
+
+
+# ---- Operators ----
+
+
+def _operate_on_sizes(name: str, *items: Any) -> Any:
+    """Python's arithmetic, on symbolic sizes and Python numbers."""
+    is_whole = all(type(item) is Size or isinstance(item, int) for item in items)
+    if is_whole and name in _SIZE_OPS:
+        return size_op(_SIZE_OPS[name], *items)
+    if is_whole and name == "neg":
+        return size_op("subtract", 0, *items)
+    if is_whole and name == "mod":
+        return items[0] - items[0] // items[1] * items[1]
+    if name in COMPARISONS and items[0] is items[1] and is_whole:
+        return getattr(operator, name)(0, 0)
+    if name == "pow" and is_number(items[1]) and items[1] < 0:
+        items = (astype(items[0], "float64"), items[1])
+    result = NUMPY[_OPERATORS[name]](*items)
+    return Weak(result.node, result.dtype_name) if name != "divmod" else result
+
+
+def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
+    function = NUMPY[_OPERATORS[name]]
+
+    def method(*args: Any) -> Any:
+        other = args[-1]
+        if not (isinstance(other, (Traced, list, tuple)) or is_number(other) or is_array(other)):
+            return NotImplemented
+        items = [operand(arg) for arg in (args[::-1] if is_reflected else args)]
+        if isinstance(args[0], Weak) and not any(isinstance(strength(i), str) for i in items):
+            return _operate_on_sizes(name, *items)
+        return function(*items)
+
+    return method
+
+
+def _in_place(name: str) -> Callable[..., Any]:
+    function = NUMPY[_OPERATORS[name]]
+
+    def method(self: Traced, other: Any) -> Any:
+        # A computed 0-d value is a NumPy scalar, which never changes: Python falls back to `+`.
+        if self.ndim == 0 and not self.storage.owner:
+            return NotImplemented
+        return self.assign(function(self, other))
+
+    return method
+
+
+# ---- NumPy's protocols ----
+
+
+def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+    if method == "__call__" and not options and all(map(is_number, args)):
+        return compute(ufunc, *args)
+    (out, *more), name = options.pop("out", (None,)), f"np.{ufunc.__name__}"
+    if method == "reduce" and ufunc in REDUCTIONS:
+        options = {
+            key: value for key, value in options.items() if value is not None or key == "axis"
+        }
+        return store(FUNCTIONS[REDUCTIONS[ufunc]](*args, **{"axis": 0} | options), out)
+    if method != "__call__":
+        _refuse(f"{name}.{method}")
+    if ufunc not in NUMPY and not any(isinstance(arg, Traced) for arg in (*args, out)):
+        return ufunc(*map(pin, args), out=(out, *more), **options)
+    if ufunc not in NUMPY:
+        _refuse(name)
+    if (dtype := options.pop("dtype", None)) is not None:
+        args = tuple(astype(arg, dtype) for arg in args)
+    if options or more:
+        _refuse(f"{name} with {', '.join(options) or 'out'}=")
+    return store(NUMPY[ufunc](*args), out)
+
+
+def _accepting_out(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, out=None, **options: store(function(*args, **options), out)
+
+
+def _array_function(self: Traced, function: Any, types: Any, args: Any, options: Any) -> Any:
+    if function not in NUMPY:
+        _refuse(f"{function.__module__.replace('numpy', 'np', 1)}.{function.__name__}")
+    return _accepting_out(NUMPY[function])(*args, **options)
+
+
+def _members() -> dict[str, Any]:
+    members: dict[str, Any] = {name: _accepting_out(method) for name, method in METHODS.items()}
+    members |= {f"__{name}__": _operator(name) for name in _OPERATORS}
+    members |= {f"__r{name}__": _operator(name, True) for name in (*ARITHMETIC, "divmod")}
+    members |= {f"__i{name}__": _in_place(name) for name in ARITHMETIC}
+    members |= dict.fromkeys(("__matmul__", "__rmatmul__", "dot"), lambda *_: _refuse("np.matmul"))
+    return members | {
+        "__getitem__": _views.getitem,
+        "__copy__": copy_,
+        "__deepcopy__": lambda self, memo: copy_(self),
+        "__array_ufunc__": _array_ufunc,
+        "__array_function__": _array_function,
+        "__array_namespace__": lambda self, *, api_version=None: sys.modules["plait"],
+        "T": property(_views.permute_dims),
+        "mT": property(_views.matrix_transpose),
+        "real": property(FUNCTIONS["real"]),
+        "imag": property(_creation.imag),
+    }
+
+
+def _public(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Part of the trace if there is one, and else a jitted function of its own."""
+    traced, jitted = _accepting_out(function), Jitted(function)
+
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        return (traced if thread.trace else jitted)(*args, **options)
+
+    call.__module__ = "plait"
+    return call
+
+
+def install() -> dict[str, Callable[..., Any]]:
+    """Complete the traced classes, and return the functions of `plait`."""
+    for name, member in _members().items():
+        setattr(Traced, name, member)
+    Scalar.__array_ufunc__ = _array_ufunc  # type: ignore[attr-defined]
+    return {name: _public(function) for name, function in FUNCTIONS.items()}

@@ -1,0 +1,176 @@
+"""Trace one call of a function, and turn the trace into a module and a plan."""
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from plait import _core, _dtypes
+from plait._array import Captured, Storage, Traced, as_array
+from plait._captures import Captures
+from plait._kinds import Role, converter, describe, is_array, role_of
+from plait._scalar import Scalar, peek
+from plait._trace import Input, Trace
+from plait._trees import leaves, map_leaves, template
+
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+_build = _core.get_function("module.build", True)
+_vary = _core.get_function("graph.vary")
+
+_CONSTANT_RESULTS = (type(None), int, float, complex, str, bytes, type, Enum, np.generic, np.dtype)
+
+
+def registers_of(call: Call) -> list[Any]:
+    """The arrays and scalars of a call, as the extension numbers them."""
+    return [leaf for leaf in leaves(call) if role_of(leaf) <= Role.SCALAR]
+
+
+def trace_input(trace: Trace, name: str, dtype: str, shape: Sequence[Any], source: Input) -> Traced:
+    return Traced(trace.add_array(name, dtype, shape, source), dtype, Storage(f"argument '{name}'"))
+
+
+def _parameter_names(function: Any) -> Iterator[str]:
+    code = getattr(function, "__code__", None)
+    yield from code.co_varnames[: code.co_argcount] if code else ()
+    yield from (f"#{position}" for position in count(code.co_argcount if code else 0))
+
+
+class Program:
+    """A function, traced on one call.
+
+    Subclasses may change what the arguments' leaves stand for, through `enter`.
+    """
+
+    def __init__(self, function: Callable[..., Any], call: Call, takes_out: bool = False) -> None:
+        self.arguments = registers_of(call)
+        self.trace = trace = Trace(len(self.arguments), Captures(Captured))
+        self.outputs: list[Traced] = []
+        self.given: list[int | None] = []  # the registers of out=
+        self._registers = count()
+        with trace:
+            named = zip(_parameter_names(function), call[0], strict=False)
+            args = [map_leaves(partial(self.enter, name), arg) for name, arg in named]
+            kwargs = {}
+            for name, arg in call[1].items():
+                if name == "out" and takes_out:
+                    self.given = self._enter_out(arg)
+                else:
+                    kwargs[name] = map_leaves(partial(self.enter, name), arg)
+            self.result = map_leaves(self._leave, trace.captures.adapt(function)(*args, **kwargs))
+        self._check_given()
+
+    def enter(self, name: str, leaf: Any) -> Any:
+        role = role_of(leaf)
+        if role > Role.SCALAR:
+            return self.trace.captures.adapt(leaf)
+        register = next(self._registers)
+        if role is Role.SCALAR:
+            if isinstance(leaf, np.generic):
+                _dtypes.name_of(leaf.dtype)
+            return Scalar(self.trace, register, leaf, frozenset((register,)))
+        return trace_input(self.trace, name, *describe(leaf), Input(register))
+
+    def _enter_out(self, out: Any) -> list[int | None]:
+        arrays = () if out is None else out if isinstance(out, (tuple, list)) else (out,)
+        if not all(array is None or is_array(array) for array in arrays):
+            raise TypeError("out= takes an array, or a tuple with one array for each result")
+        return [None if array is None else next(self._registers) for array in arrays]
+
+    def _leave(self, leaf: Any) -> Any:
+        if isinstance(leaf, Traced) or is_array(leaf):
+            output = as_array(leaf)
+            output.use()
+            self.outputs.append(output)
+            return output
+        leaf = self.trace.captures.original(leaf)
+        if not isinstance(leaf, _CONSTANT_RESULTS):
+            raise TypeError(
+                f"a jitted function cannot return a '{type(leaf).__name__}'; return arrays, "
+                "scalars, None or strings, or tuples, lists, dicts or dataclasses of them"
+            )
+        return leaf
+
+    def _check_given(self) -> None:
+        if not self.given:
+            self.given = [None] * len(self.outputs)
+        if len(self.given) != len(self.outputs):
+            raise ValueError(
+                f"out= has {len(self.given)} arrays, but the function returns {len(self.outputs)}; "
+                "pass one for each"
+            )
+        for register, output in zip(self.given, self.outputs, strict=True):
+            if register is None:
+                continue
+            dtype, shape = describe(self.arguments[register])
+            if (dtype, shape) != (output.dtype_name, output.shape):
+                raise (ValueError if dtype == output.dtype_name else TypeError)(
+                    f"out= is {dtype} of shape {shape}, but the result is {output.dtype_name} of "
+                    f"shape {output.shape}; pass an array that matches"
+                )
+
+    def _sample(self, source: Input) -> Any:
+        """The array of an input, or any number of a scalar's kind."""
+        if source.bounds:
+            return 0.0 if source.bounds[0] is None else 0
+        return (self.trace.captured if source.is_captured else self.arguments)[source.place]
+
+    def sizes(self) -> tuple[Any, ...]:
+        """What would change a kernel's extents or offsets."""
+        shapes = [describe(self._sample(each))[1] for each in self.trace.inputs if not each.bounds]
+        pinned = [self.arguments[register] for register in sorted(self.trace.pins)]
+        return (*shapes, *(value for value in pinned if isinstance(value, (int, np.integer))))
+
+    def build(self, target: str, is_varied: bool = False) -> _core.Object:
+        if not self.outputs:
+            raise ValueError("the function returns no array, so there is nothing to compile")
+        if is_varied:
+            _vary(self.trace.graph)
+        nodes = (output.node for output in self.outputs)
+        return _build(self.trace.graph, target, *nodes)  # type: ignore[no-any-return]
+
+    def bind(self, module: _core.Object) -> _core.Object:
+        given = (None if register is None else self.arguments[register] for register in self.given)
+        return _core.bind(module, (*map(self._sample, self.trace.inputs), *given))
+
+    def plan(self, binding: _core.Object | None, floats_as: str | None = None) -> _core.Plan:
+        trace = self.trace
+        arrays = list(filter(is_array, self.arguments)) or trace.captured
+        example = next((array for array in arrays if role_of(array) is Role.DLPACK), None)
+        given, fresh = iter(self.given), count(trace.first_captured + len(trace.captured))
+        outputs: list[Any] = []
+
+        def leaf_template(leaf: Any) -> Any:
+            if type(leaf) is Scalar and leaf.trace is trace:
+                return leaf.register
+            if not isinstance(leaf, Traced):
+                return (peek(leaf),)
+            if (register := next(given)) is not None:
+                outputs.append(register)
+                return register
+            dtype = (
+                floats_as if floats_as and leaf.dtype_name in _dtypes.FLOATS else leaf.dtype_name
+            )
+            outputs.append(_dtypes.to_numpy(dtype))
+            if convert := converter(example, dtype):
+                return (lambda items: convert(*items), None, (next(fresh),))
+            return next(fresh)
+
+        result = template(leaf_template, self.result)
+        inputs = tuple(
+            (each.place + trace.first_captured * each.is_captured, *each.bounds)
+            for each in trace.inputs
+        )
+        return _core.Plan(
+            binding,
+            trace.captures.guards,
+            tuple(trace.steps),
+            tuple(trace.captured),
+            inputs,
+            tuple(outputs),
+            result,
+            type(example),
+        )

@@ -1,0 +1,109 @@
+"""The record of one run of a function: its graph, and where a call finds the graph's arguments.
+
+A call keeps its objects in numbered registers: its array and scalar arguments, then the results
+of `steps`, then the `captured` arrays, then the outputs that it allocates.
+"""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plait import _core, _dtypes
+from plait._captures import Captures
+from plait._errors import locate
+
+_new_graph = _core.get_function("graph.new")
+_apply = _core.get_function("graph.apply")
+
+
+class Input(NamedTuple):
+    """An array or scalar argument of the graph."""
+
+    place: int  # a register, or a position among the captured arrays
+    is_captured: bool = False
+    bounds: tuple[Any, ...] = ()  # of a scalar, as a Plan takes them
+
+
+class Snapshot:
+    """A NumPy array as it was when the trace used it, in case the function then changes it."""
+
+    def __init__(self, array: Any, position: int) -> None:
+        self.array, self.position = array, position
+        self.copy = array.copy() if isinstance(array, np.ndarray) else None
+
+    def has_changed(self) -> bool:
+        return self.copy is not None and self.copy.tobytes() != self.array.tobytes()
+
+
+class _Thread(threading.local):
+    trace: "Trace | None" = None
+
+
+thread = _Thread()
+
+
+def current() -> "Trace":
+    if thread.trace is None:
+        raise leak_error()
+    return thread.trace
+
+
+def leak_error() -> Exception:
+    return locate(
+        RuntimeError(
+            "a traced array was used outside the call that traced it, where it has no values; "
+            "return it from the jitted function instead of storing it"
+        )
+    )
+
+
+class Trace:
+    """Enter it to make it this thread's current trace."""
+
+    def __init__(self, argument_count: int, captures: Captures) -> None:
+        self.graph: _core.Object = _new_graph()
+        self.captures = captures
+        self.argument_count = argument_count
+        self.inputs: list[Input] = []
+        self.steps: list[tuple[Any, Any, Any]] = []
+        self.condition_count = 0
+        self.pins: set[int] = set()  # the scalar arguments whose values the trace depends on
+        self.captured: list[Any] = []
+        self.snapshots: list[Snapshot] = []
+        self.strays: dict[int, tuple[Any, Snapshot]] = {}  # by id: each one's latest use
+        self.sizes: dict[str, Any] = {}  # by formula, so that equal sizes are one object
+        self._scalars: dict[tuple[int, str], _core.Value] = {}
+
+    def __enter__(self) -> "Trace":
+        self._outer, thread.trace = thread.trace, self
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        thread.trace = self._outer
+        self.captures.close()
+        for snapshot in filter(Snapshot.has_changed, self.snapshots):
+            self.captured[snapshot.position] = snapshot.copy
+        if isinstance(error, Exception):
+            locate(error)
+
+    def apply(self, op: str, *args: Any) -> _core.Value:
+        return _apply(self.graph, op, *args)  # type: ignore[no-any-return]
+
+    def add_array(self, name: str, dtype: str, shape: Sequence[Any], source: Input) -> _core.Value:
+        node = self.apply("input", name, dtype, *shape)
+        self.inputs.append(source)
+        return node
+
+    def scalar(self, register: int, dtype: str) -> _core.Value:
+        """The number in a register, converted to `dtype` at each call."""
+        if (register, dtype) not in self._scalars:
+            self._scalars[register, dtype] = self.apply("scalar", "a scalar", dtype)
+            self.inputs.append(Input(register, bounds=_dtypes.RANGES.get(dtype, (None,))))
+        return self._scalars[register, dtype]
+
+    @property
+    def first_captured(self) -> int:
+        """The register after the last step's."""
+        return self.argument_count + len(self.steps)

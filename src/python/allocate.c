@@ -1,0 +1,106 @@
+/* allocate.c: results in pooled memory, which their array frees whenever it dies. */
+#include "python/arrays.h"
+
+/* NumPy keeps its own free lists below this size. */
+#define NUMPY_SMALL_BYTES 1024
+
+/* plait_alloc's alignment. */
+#define ALIGNMENT 64
+
+/* PY_SSIZE_T_MAX on overflow, which no allocation satisfies. */
+static size_t bytes_of(const DLTensor *like)
+{
+    Py_ssize_t size = like->dtype.bits / 8;
+    for (int axis = 0; axis < like->ndim; axis++)
+        if (__builtin_mul_overflow(size, like->shape[axis], &size))
+            size = PY_SSIZE_T_MAX;
+    return size;
+}
+
+static void *allocate(size_t size)
+{
+    void *block = size < PY_SSIZE_T_MAX ? plait_alloc(size) : NULL;
+    if (!block)
+        PyErr_Format(PyExc_MemoryError, "there is no memory for a result of %zu bytes", size);
+    return block;
+}
+
+/* ---- NumPy: the array's base is a capsule of the block, whose context is its size ---- */
+
+static void free_block(PyObject *capsule)
+{
+    plait_free(PyCapsule_GetPointer(capsule, NULL), (size_t)PyCapsule_GetContext(capsule));
+}
+
+static PyObject *new_block(size_t size, void **block)
+{
+    if (!(*block = allocate(size)))
+        return NULL;
+    PyObject *capsule = PyCapsule_New(*block, NULL, free_block);
+    if (capsule)
+        PyCapsule_SetContext(capsule, (void *)size);
+    else
+        plait_free(*block, size);
+    return capsule;
+}
+
+PyObject *new_numpy_array(const DLTensor *like, PyArray_Descr *descr, void **data)
+{
+    npy_intp strides[PLAIT_MAX_RANK];
+    for (int axis = 0; axis < like->ndim; axis++)
+        strides[axis] = like->strides[axis] * (like->dtype.bits / 8);
+    size_t size = bytes_of(like);
+    void *block = NULL;
+    PyObject *base = NULL;
+    if (size >= NUMPY_SMALL_BYTES && !(base = new_block(size, &block)))
+        return NULL;
+    Py_INCREF(descr);
+    PyObject *array =
+        PyArray_NewFromDescr(&PyArray_Type, descr, like->ndim, (const npy_intp *)like->shape,
+                             size ? strides : NULL, block, block ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    if (!array)
+        Py_XDECREF(base);
+    else if (base && PyArray_SetBaseObject((PyArrayObject *)array, base) < 0)
+        Py_CLEAR(array);
+    else
+        *data = PyArray_DATA((PyArrayObject *)array);
+    return array;
+}
+
+/* ---- Exchange tables: one block holds the managed tensor, its shape and strides, and its data.
+ * Its deleter needs no Python, so it may run on any thread or at exit. ---- */
+
+typedef struct {
+    DLManagedTensorVersioned managed;
+    size_t size;
+    int64_t extents[];
+} Exchanged;
+
+static void free_exchanged(DLManagedTensorVersioned *managed)
+{
+    plait_free(managed, ((Exchanged *)managed)->size);
+}
+
+PyObject *new_exchanged_array(const DLTensor *like, const DLPackExchangeAPI *table, void **data)
+{
+    size_t header = sizeof(Exchanged) + 2 * sizeof(int64_t) * like->ndim;
+    header = (header + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    size_t size = header + bytes_of(like);
+    Exchanged *block = allocate(size);
+    if (!block)
+        return NULL;
+    *data = (char *)block + header;
+    int64_t *shape = block->extents, *strides = shape + like->ndim;
+    for (int axis = 0; axis < like->ndim; axis++) {
+        shape[axis] = like->shape[axis];
+        strides[axis] = like->strides[axis];
+    }
+    block->size = size;
+    block->managed = (DLManagedTensorVersioned){
+        .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+        .deleter = free_exchanged,
+        .dl_tensor = {*data, {kDLCPU, 0}, like->ndim, like->dtype, shape, strides, 0},
+    };
+    void *array;
+    return table->managed_tensor_to_py_object_no_sync(&block->managed, &array) == 0 ? array : NULL;
+}

@@ -1,0 +1,33 @@
+/* arrays.h: borrow the memory of NumPy, torch and DLPack arrays, and make new ones. */
+#ifndef PLAIT_PYTHON_ARRAYS_H
+#define PLAIT_PYTHON_ARRAYS_H
+
+#include "python/kind.h"
+
+/* An object that a call works on: an array, a scalar or a result. It owns its references. */
+typedef struct {
+    PyObject *object;
+    PyObject *holder; /* a capsule that keeps `data` valid, or a copy that `data` points into */
+    const Kind *kind; /* of a borrowed array; else NULL */
+    void *data;
+    bool is_writable;
+} Register;
+
+/* Strides count elements. */
+typedef struct {
+    DLDataType dtype;
+    int32_t rank;
+    int64_t shape[PLAIT_MAX_RANK], strides[PLAIT_MAX_RANK];
+} Layout;
+
+/* Given the object and its kind, fill in the rest of `array`. */
+bool borrow_array(Register *array, Layout *layout);
+
+/* Call after a kernel has written to a borrowed array. */
+bool finish_writing(const Register *array);
+
+/* An uninitialised array laid out as `like`, which is dense. `*data` gets its first element. */
+PyObject *new_numpy_array(const DLTensor *like, PyArray_Descr *descr, void **data);
+PyObject *new_exchanged_array(const DLTensor *like, const DLPackExchangeAPI *table, void **data);
+
+#endif

@@ -1,0 +1,84 @@
+/* bind.c: show Python an array as a warm call will see it, and bind a module to such arrays. */
+#include "python/packed.h"
+#include "python/plan.h"
+
+static bool borrow_sample(Frame *frame, PyObject *object, Layout *layout)
+{
+    const Kind *kind = kind_of(Py_TYPE(object));
+    if (kind && kind->role != NUMPY && kind->role != DLPACK)
+        return PyErr_Format(PyExc_TypeError, "expected an array, not a '%s'", kind->type->tp_name);
+    Register *array = kind ? push_register(frame, Py_NewRef(object)) : NULL;
+    if (!array)
+        return false;
+    array->kind = kind;
+    return borrow_array(array, layout);
+}
+
+PyObject *describe_array(PyObject *Py_UNUSED(module), PyObject *array)
+{
+    Frame frame;
+    Layout layout;
+    open_frame(&frame);
+    bool ok = borrow_sample(&frame, array, &layout);
+    close_frame(&frame);
+    if (!ok)
+        return NULL;
+    return Py_BuildValue("(iii)N", layout.dtype.code, layout.dtype.bits, layout.dtype.lanes,
+                         PyArray_IntTupleFromIntp(layout.rank, (const npy_intp *)layout.shape));
+}
+
+typedef struct {
+    Layout layout;
+    DLTensor tensor;
+} Sample;
+
+/* No scalar's value matters to a binding. */
+static bool pack_sample(Frame *frame, PyObject *object, Sample *sample, plait_any *any)
+{
+    if (object == Py_None)
+        *any = (plait_any){PLAIT_NONE, 0, {0}};
+    else if (PyLong_Check(object))
+        *any = plait_int(0);
+    else if (PyFloat_Check(object))
+        *any = plait_float(0);
+    else {
+        Layout *layout = &sample->layout;
+        if (!borrow_sample(frame, object, layout))
+            return false;
+        void *data = frame->registers[frame->count - 1].data;
+        sample->tensor = (DLTensor){
+            data, {kDLCPU, 0}, layout->rank, layout->dtype, layout->shape, layout->strides, 0};
+        *any = plait_tensor(&sample->tensor);
+    }
+    return true;
+}
+
+static PyObject *bind(plait_module *module, const plait_any *args, int count)
+{
+    plait_binding *binding;
+    PyThreadState *thread = PyEval_SaveThread();
+    plait_status status = plait_bind(module, args, count, &binding);
+    PyEval_RestoreThread(thread);
+    return status == PLAIT_OK ? wrap_object(binding) : raise_core_error();
+}
+
+PyObject *bind_samples(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Handle *built;
+    PyObject *objects;
+    if (!PyArg_ParseTuple(args, "O!O!", &ObjectType, &built, &PyTuple_Type, &objects))
+        return NULL;
+    int count = (int)PyTuple_GET_SIZE(objects);
+    Sample *samples = PyMem_New(Sample, count);
+    plait_any *packed = PyMem_New(plait_any, count);
+    Frame frame;
+    open_frame(&frame);
+    bool ok = (samples && packed) || PyErr_NoMemory();
+    for (int i = 0; ok && i < count; i++)
+        ok = pack_sample(&frame, PyTuple_GET_ITEM(objects, i), &samples[i], &packed[i]);
+    PyObject *binding = ok ? bind(built->pointer, packed, count) : NULL;
+    close_frame(&frame);
+    PyMem_Free(packed);
+    PyMem_Free(samples);
+    return binding;
+}

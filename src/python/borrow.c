@@ -1,0 +1,186 @@
+/* borrow.c: find an array's memory and layout, by the fastest route that its library offers. */
+#include "python/arrays.h"
+
+static bool check_rank(int rank)
+{
+    if (UNLIKELY(rank < 0 || rank > PLAIT_MAX_RANK)) {
+        PyErr_Format(PyExc_ValueError, "an array has %d axes, and the limit is %d; reshape it",
+                     rank, PLAIT_MAX_RANK);
+        return false;
+    }
+    return true;
+}
+
+/* ---- NumPy ---- */
+
+static bool numpy_dtype(PyArray_Descr *descr, DLDataType *dtype)
+{
+    int number = descr->type_num;
+    *dtype = (DLDataType){kDLFloat, (uint8_t)(PyDataType_ELSIZE(descr) * 8), 1};
+    if (number == NPY_FLOAT || number == NPY_DOUBLE || number == NPY_HALF)
+        return true;
+    if (PyTypeNum_ISINTEGER(number))
+        dtype->code = PyTypeNum_ISUNSIGNED(number) ? kDLUInt : kDLInt;
+    else if (number == NPY_BOOL)
+        dtype->code = kDLBool;
+    else if (strcmp(descr->typeobj->tp_name, "ml_dtypes.bfloat16") == 0)
+        dtype->code = kDLBfloat;
+    else {
+        Py_XDECREF(call_python("plait._dtypes", "refuse", (PyObject *)descr));
+        return false;
+    }
+    return true;
+}
+
+/* False where a kernel cannot read the array in place. */
+static bool read_numpy(PyArrayObject *source, Register *array, Layout *layout)
+{
+    int shift = __builtin_ctz(layout->dtype.bits / 8);
+    npy_intp stride_bits = 0;
+    for (int axis = 0; axis < layout->rank; axis++) {
+        layout->shape[axis] = PyArray_DIM(source, axis);
+        layout->strides[axis] = PyArray_STRIDE(source, axis) >> shift;
+        stride_bits |= PyArray_STRIDE(source, axis);
+    }
+    array->data = PyArray_DATA(source);
+    return !(stride_bits & ((1 << shift) - 1)) && PyArray_ISNOTSWAPPED(source);
+}
+
+static bool borrow_numpy(Register *array, Layout *layout)
+{
+    PyArrayObject *source = (PyArrayObject *)array->object;
+    layout->rank = PyArray_NDIM(source);
+    array->is_writable = PyArray_ISWRITEABLE(source);
+    if (!check_rank(layout->rank) || !numpy_dtype(PyArray_DESCR(source), &layout->dtype))
+        return false;
+    if (read_numpy(source, array, layout))
+        return true;
+    PyArray_Descr *native = PyArray_DescrNewByteorder(PyArray_DESCR(source), NPY_NATIVE);
+    int flags = NPY_ARRAY_ENSURECOPY | NPY_ARRAY_ENSUREARRAY | NPY_ARRAY_CARRAY;
+    array->holder = native ? PyArray_FromArray(source, native, flags) : NULL;
+    return array->holder && read_numpy((PyArrayObject *)array->holder, array, layout);
+}
+
+/* ---- DLPack ---- */
+
+static bool read_dltensor(const DLTensor *tensor, Register *array, Layout *layout)
+{
+    DLDeviceType device = tensor->device.device_type;
+    if (UNLIKELY(device != kDLCPU && device != kDLCUDAHost)) {
+        PyErr_Format(PyExc_ValueError, "an array is on DLPack device type %d; move it to the CPU",
+                     (int)device);
+        return false;
+    }
+    if (!check_rank(tensor->ndim))
+        return false;
+    layout->dtype = tensor->dtype;
+    layout->rank = tensor->ndim;
+    int64_t count = 1;
+    for (int axis = tensor->ndim; axis-- > 0; count *= tensor->shape[axis]) {
+        layout->shape[axis] = tensor->shape[axis];
+        layout->strides[axis] = tensor->strides ? tensor->strides[axis] : count;
+    }
+    if (UNLIKELY(!tensor->data && count)) {
+        PyErr_Format(PyExc_ValueError, "a '%s' has no memory behind it; pass a plain dense array",
+                     array->kind->type->tp_name);
+        return false;
+    }
+    array->data = (void *)((uintptr_t)tensor->data + tensor->byte_offset);
+    return true;
+}
+
+static PyObject *export_capsule(PyObject *producer)
+{
+    static PyObject *method, *keywords, *version;
+    if (!version && !((method = PyUnicode_InternFromString("__dlpack__")) &&
+                      (keywords = Py_BuildValue("(s)", "max_version")) &&
+                      (version = Py_BuildValue("ii", DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION))))
+        return NULL;
+    PyObject *args[] = {producer, version};
+    PyObject *capsule = PyObject_VectorcallMethod(method, args, 1, keywords);
+    if (capsule || !PyErr_ExceptionMatches(PyExc_TypeError))
+        return capsule;
+    PyErr_Clear();
+    return PyObject_CallMethodNoArgs(producer, method);
+}
+
+/* The capsule is held and never renamed, so its own destructor calls the deleter. */
+static bool borrow_capsule(PyObject *producer, Register *array, Layout *layout)
+{
+    Py_XSETREF(array->holder, export_capsule(producer));
+    if (!array->holder)
+        return false;
+    if (!PyCapsule_IsValid(array->holder, "dltensor_versioned")) {
+        const DLManagedTensor *legacy = PyCapsule_GetPointer(array->holder, "dltensor");
+        return legacy && read_dltensor(&legacy->dl_tensor, array, layout);
+    }
+    DLManagedTensorVersioned *managed = PyCapsule_GetPointer(array->holder, "dltensor_versioned");
+    if (managed->version.major == DLPACK_MAJOR_VERSION)
+        return read_dltensor(&managed->dl_tensor, array, layout);
+    PyErr_Format(PyExc_BufferError, "a '%s' exports DLPack version %u, and Plait reads version %d",
+                 array->kind->type->tp_name, managed->version.major, DLPACK_MAJOR_VERSION);
+    return false;
+}
+
+/* ---- torch: DLPack says nothing of gradients or of lazy negation ---- */
+
+/* 1, 0, or -1 after a failure. Takes the reference. */
+static int truth(PyObject *answer)
+{
+    int is_true = answer ? answer == Py_True : -1;
+    Py_XDECREF(answer);
+    return is_true;
+}
+
+static bool prepare_torch(Register *array)
+{
+    const Kind *kind = array->kind;
+    PyObject *getter = kind->torch.requires_grad;
+    int needs_grad = truth(Py_TYPE(getter)->tp_descr_get(getter, array->object, NULL));
+    if (UNLIKELY(needs_grad > 0))
+        needs_grad = truth(PyObject_CallNoArgs(kind->torch.is_grad_enabled));
+    if (UNLIKELY(needs_grad > 0))
+        PyErr_SetString(PyExc_TypeError,
+                        "a tensor needs a gradient, which plait.jit would lose; use torch.compile("
+                        "backend=\"plait\"), pass tensor.detach(), or call under torch.no_grad()");
+    if (needs_grad)
+        return false;
+    int is_negated = truth(PyObject_Vectorcall(kind->torch.is_neg, &array->object, 1, NULL));
+    if (UNLIKELY(is_negated > 0))
+        return (array->holder = PyObject_CallMethod(array->object, "resolve_neg", NULL));
+    return !is_negated;
+}
+
+bool borrow_array(Register *array, Layout *layout)
+{
+    const Kind *kind = array->kind;
+    if (kind->role == NUMPY)
+        return borrow_numpy(array, layout);
+    if (kind->torch.requires_grad && !prepare_torch(array))
+        return false;
+    PyObject *source = array->holder ? array->holder : array->object;
+    if (!kind->exchange)
+        return borrow_capsule(source, array, layout);
+    DLTensor tensor;
+    array->is_writable = true;
+    return kind->exchange->dltensor_from_py_object_no_sync(source, &tensor) == 0 &&
+           read_dltensor(&tensor, array, layout);
+}
+
+bool finish_writing(const Register *array)
+{
+    if (array->kind->role == NUMPY)
+        return !array->holder || PyArray_CopyInto((PyArrayObject *)array->object,
+                                                  (PyArrayObject *)array->holder) == 0;
+    if (!array->kind->torch.requires_grad)
+        return true;
+    if (array->holder)
+        return truth(PyObject_CallMethod(array->object, "copy_", "(O)", array->holder)) >= 0;
+    /* Autograd must learn that a tensor which it saved has changed. */
+    PyObject *tensors = PyTuple_Pack(1, array->object);
+    if (!tensors)
+        return false;
+    int outcome = truth(PyObject_CallOneArg(array->kind->torch.increment_version, tensors));
+    Py_DECREF(tensors);
+    return outcome >= 0;
+}

@@ -1,0 +1,54 @@
+#include "python/kind.h"
+
+/* The table of a version that we understand and that lends tensors, else NULL. */
+static const DLPackExchangeAPI *usable_exchange(PyObject *capsule)
+{
+    if (!PyCapsule_IsValid(capsule, "dlpack_exchange_api"))
+        return NULL;
+    const DLPackExchangeAPIHeader *header = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+    while (header && header->version.major != DLPACK_MAJOR_VERSION)
+        header = header->prev_api;
+    const DLPackExchangeAPI *table = (const DLPackExchangeAPI *)header;
+    return table && table->dltensor_from_py_object_no_sync ? table : NULL;
+}
+
+/* The Kind's bytes, in a tuple with the Python objects that they point to. */
+static PyObject *classify(PyTypeObject *type)
+{
+    Kind kind = {.type = type};
+    int role;
+    PyObject *exchange, *torch, *entry = NULL;
+    PyObject *verdict = call_python("plait._kinds", "kind_of", (PyObject *)type);
+    if (verdict && PyArg_ParseTuple(verdict, "iOOO", &role, &kind.contents, &exchange, &torch) &&
+        PyArg_ParseTuple(torch, "|OOOO", &kind.torch.requires_grad, &kind.torch.is_neg,
+                         &kind.torch.is_grad_enabled, &kind.torch.increment_version)) {
+        kind.role = role;
+        kind.exchange = usable_exchange(exchange);
+        entry = Py_BuildValue("(y#O)", (const char *)&kind, (Py_ssize_t)sizeof kind, verdict);
+    }
+    Py_XDECREF(verdict);
+    return entry;
+}
+
+static const Kind *find_kind(PyTypeObject *type)
+{
+    static PyObject *known;
+    if (!known && !(known = PyDict_New()))
+        return NULL;
+    PyObject *entry = PyDict_GetItemWithError(known, (PyObject *)type);
+    if (!entry && !PyErr_Occurred()) {
+        PyObject *made = classify(type);
+        entry = made ? PyDict_SetDefault(known, (PyObject *)type, made) : NULL;
+        Py_XDECREF(made);
+    }
+    return entry ? (const Kind *)PyBytes_AS_STRING(PyTuple_GET_ITEM(entry, 0)) : NULL;
+}
+
+const Kind *kind_of(PyTypeObject *type)
+{
+    static const Kind *recent[64];
+    const Kind **slot = &recent[(uintptr_t)type * UINT64_C(0x9E3779B97F4A7C15) >> 58];
+    if (UNLIKELY(!*slot || (*slot)->type != type))
+        *slot = find_kind(type);
+    return *slot;
+}

@@ -1,0 +1,24 @@
+/* kind.h: how a call treats each type of argument. Python decides once a type; this remembers. */
+#ifndef PLAIT_PYTHON_KIND_H
+#define PLAIT_PYTHON_KIND_H
+
+#include "python/extension.h"
+
+/* As `Role` in plait/_kinds.py, which describes them. */
+typedef enum { NUMPY, DLPACK, SCALAR, TEXT, SEQUENCE, RECORD, OPAQUE, TRACED } Role;
+
+typedef struct {
+    PyTypeObject *type;
+    Role role;
+    PyObject *contents;                /* RECORD: a function from the object to a dict */
+    const DLPackExchangeAPI *exchange; /* DLPACK: the type's exchange table, if it has one */
+    struct {
+        PyObject *requires_grad; /* a descriptor; NULL unless the type is a torch tensor */
+        PyObject *is_neg, *is_grad_enabled, *increment_version;
+    } torch;
+} Kind;
+
+/* A kind, and with it the address of its type, lasts as long as the process. */
+const Kind *kind_of(PyTypeObject *type);
+
+#endif

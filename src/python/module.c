@@ -1,0 +1,54 @@
+/* module.c: the module `plait._core`, and the way from the core's statuses to exceptions. */
+#define IMPORTS_NUMPY
+#include "python/dispatcher.h"
+#include "python/guard.h"
+#include "python/packed.h"
+#include "python/plan.h"
+
+PyObject *call_python(const char *module, const char *name, PyObject *argument)
+{
+    PyObject *imported = PyImport_ImportModule(module);
+    PyObject *result = imported ? PyObject_CallMethod(imported, name, "(O)", argument) : NULL;
+    Py_XDECREF(imported);
+    return result;
+}
+
+PyObject *raise_core_error(void)
+{
+    const char *text = plait_error();
+    PyObject *failure = Py_BuildValue("(iN)", (int)plait_error_status(),
+                                      PyUnicode_DecodeUTF8(text, strlen(text), "replace"));
+    PyObject *error = failure ? call_python("plait._errors", "from_status", failure) : NULL;
+    if (error)
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    Py_XDECREF(failure);
+    return NULL;
+}
+
+static PyMethodDef functions[] = {
+    {"get_function", get_function, METH_VARARGS, "The packed function of that name."},
+    {"describe", describe_array, METH_O, "The DLPack (code, bits, lanes) and shape of an array."},
+    {"bind", bind_samples, METH_VARARGS, "Bind a module to sample arguments, and compile it."},
+    {"pinned_key", pinned_key, METH_VARARGS, "A key extended by the values of some scalars."},
+    {"guards_hold", check_guards, METH_O, "Whether all of a tuple of guards hold."},
+    {0},
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "plait._core",
+    .m_doc = "Plait's compiler, and the warm call of compiled functions.",
+    .m_size = -1,
+    .m_methods = functions,
+};
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    PyTypeObject *types[] = {&FunctionType, &ObjectType, &ValueType, &PlanType, &DispatcherType};
+    PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);
+    for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
+        if (PyModule_AddType(module, types[i]) < 0)
+            Py_CLEAR(module);
+    return module;
+}

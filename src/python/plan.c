@@ -1,0 +1,267 @@
+#include "python/plan.h"
+
+#include "python/guard.h"
+#include "python/packed.h"
+
+#include <structmember.h>
+
+#define STACK_OPERANDS 32
+
+/* One argument of the module. */
+typedef struct {
+    enum { INPUT, REAL, INTEGER, GIVEN_OUTPUT, NEW_OUTPUT } use;
+    Py_ssize_t source; /* a register, unless the output is new */
+    int64_t lowest;    /* INTEGER: the range of its dtype */
+    uint64_t highest;
+    const DLTensor *like; /* NEW_OUTPUT: its layout, and its dtype if NumPy allocates it */
+    PyArray_Descr *descr;
+} Operand;
+
+typedef struct {
+    PyObject_HEAD PyObject *parts; /* owns the objects below */
+    PyObject *guards, *steps, *captured, *result;
+    PyObject *captured_key;
+    const plait_binding *binding;      /* NULL if the function computes no array */
+    const DLPackExchangeAPI *exchange; /* allocates new outputs in NumPy's place */
+    Operand *operands;
+    Py_ssize_t input_count, count;
+    bool is_brief, has_given_outputs;
+} Plan;
+
+/* ---- Whether a plan suits a call. The exceptions of a step or of a scalar's conversion are
+ * dropped: the trace that follows raises them again, at the user's line. ---- */
+
+/* A step is (function, template of its arguments, the type or the very bool that it must give). */
+static bool run_steps(PyObject *steps, Frame *frame)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(steps); i++) {
+        PyObject **step = PySequence_Fast_ITEMS(PyTuple_GET_ITEM(steps, i));
+        PyObject *args = instantiate(step[1], frame);
+        Register *result = args ? push_register(frame, PyObject_Call(step[0], args, NULL)) : NULL;
+        Py_XDECREF(args);
+        if (!result && PyErr_ExceptionMatches(PyExc_Exception))
+            PyErr_Clear();
+        if (!result || (result->object != step[2] && !Py_IS_TYPE(result->object, (void *)step[2])))
+            return false;
+    }
+    return true;
+}
+
+static bool flatten_captured(const Plan *plan, Frame *frame)
+{
+    return flatten(frame, PySequence_Fast_ITEMS(plan->captured), PyTuple_GET_SIZE(plan->captured));
+}
+
+static bool borrow_captured(const Plan *plan, Frame *frame)
+{
+    if (!PyTuple_GET_SIZE(plan->captured))
+        return true;
+    Py_ssize_t start = frame->key_count;
+    bool ok = flatten_captured(plan, frame) && key_equals(frame, start, plan->captured_key);
+    frame->key_count = start;
+    return ok;
+}
+
+static bool read_integer(const Operand *operand, PyObject *scalar, int64_t *integer)
+{
+    int overflow;
+    *integer = PyLong_AsLongLongAndOverflow(scalar, &overflow);
+    if (!overflow)
+        return *integer < 0 ? *integer >= operand->lowest : (uint64_t)*integer <= operand->highest;
+    PyObject *index = operand->highest == UINT64_MAX ? PyNumber_Index(scalar) : NULL;
+    if (!index)
+        return false;
+    *integer = (int64_t)PyLong_AsUnsignedLongLong(index);
+    Py_DECREF(index);
+    return true;
+}
+
+static bool read_scalar(const Operand *operand, PyObject *scalar, plait_word *word)
+{
+    bool fits = true;
+    if (operand->use == REAL)
+        word->real = PyFloat_AsDouble(scalar);
+    else
+        fits = read_integer(operand, scalar, &word->integer);
+    if (!PyErr_Occurred())
+        return fits;
+    PyErr_Clear();
+    return false;
+}
+
+static bool read_inputs(const Plan *plan, const Frame *frame, plait_word *words)
+{
+    for (Py_ssize_t i = 0; i < plan->input_count; i++) {
+        const Operand *operand = &plan->operands[i];
+        const Register *source = &frame->registers[operand->source];
+        if (operand->use == INPUT)
+            words[i].pointer = source->data;
+        else if (!read_scalar(operand, source->object, &words[i]))
+            return false;
+    }
+    return true;
+}
+
+/* ---- Running ---- */
+
+static bool place_output(const Plan *plan, const Operand *output, Frame *frame, void **data)
+{
+    if (output->use == NEW_OUTPUT)
+        return push_register(frame, plan->exchange
+                                        ? new_exchanged_array(output->like, plan->exchange, data)
+                                        : new_numpy_array(output->like, output->descr, data));
+    const Register *given = &frame->registers[output->source];
+    *data = given->data;
+    return given->is_writable ||
+           PyErr_Format(PyExc_ValueError,
+                        "an output of type '%s' is read-only; pass a writable NumPy array or torch "
+                        "tensor",
+                        Py_TYPE(given->object)->tp_name);
+}
+
+static bool launch(const Plan *plan, Frame *frame, plait_word *words)
+{
+    const Operand *operands = plan->operands;
+    for (Py_ssize_t i = plan->input_count; i < plan->count; i++)
+        if (!place_output(plan, &operands[i], frame, &words[i].pointer))
+            return false;
+    PyThreadState *thread = plan->is_brief ? NULL : PyEval_SaveThread();
+    plait_status status = plait_run(plan->binding, words, !plan->has_given_outputs);
+    if (thread)
+        PyEval_RestoreThread(thread);
+    if (status != PLAIT_OK)
+        return raise_core_error();
+    for (Py_ssize_t i = plan->input_count; plan->has_given_outputs && i < plan->count; i++)
+        if (operands[i].use == GIVEN_OUTPUT &&
+            !finish_writing(&frame->registers[operands[i].source]))
+            return false;
+    return true;
+}
+
+PyObject *run_plan(PyObject *self, Frame *frame)
+{
+    const Plan *plan = (Plan *)self;
+    plait_word on_stack[STACK_OPERANDS];
+    plait_word *words =
+        plan->count <= STACK_OPERANDS ? on_stack : PyMem_New(plait_word, plan->count);
+    if (!words)
+        return PyErr_NoMemory();
+    Py_ssize_t argument_count = frame->count;
+    PyObject *result = NULL;
+    if (guards_hold(plan->guards) && run_steps(plan->steps, frame) &&
+        borrow_captured(plan, frame) && read_inputs(plan, frame, words) &&
+        (!plan->binding || launch(plan, frame, words)))
+        result = instantiate(plan->result, frame);
+    else
+        drop_registers(frame, argument_count);
+    if (words != on_stack)
+        PyMem_Free(words);
+    return result;
+}
+
+/* ---- The type ---- */
+
+/* An array is (register,), a float (register, None), an integer (register, lowest, highest). */
+static bool parse_input(PyObject *description, Operand *input)
+{
+    PyObject *lowest = NULL;
+    unsigned long long highest = 0;
+    if (!PyArg_ParseTuple(description, "n|OK", &input->source, &lowest, &highest))
+        return false;
+    input->use = !lowest ? INPUT : lowest == Py_None ? REAL : INTEGER;
+    input->lowest = input->use == INTEGER ? PyLong_AsLongLong(lowest) : 0;
+    input->highest = highest;
+    return !PyErr_Occurred();
+}
+
+static bool parse_output(Plan *plan, PyObject *description, int index)
+{
+    Operand *output = &plan->operands[plan->input_count + index];
+    if (!PyArray_DescrCheck(description)) {
+        plan->has_given_outputs = true;
+        *output = (Operand){.use = GIVEN_OUTPUT, .source = PyLong_AsSsize_t(description)};
+        return !PyErr_Occurred();
+    }
+    *output = (Operand){.use = NEW_OUTPUT,
+                        .like = plait_binding_output(plan->binding, index),
+                        .descr = (PyArray_Descr *)description};
+    return PyDataType_ELSIZE(output->descr) * 8 == output->like->dtype.bits ||
+           PyErr_Format(PyExc_RuntimeError, "internal error: output %d is not %S", index,
+                        description);
+}
+
+static bool record_captured(Plan *plan)
+{
+    Frame frame;
+    open_frame(&frame);
+    if (flatten_captured(plan, &frame))
+        plan->captured_key = key_bytes(&frame, 0);
+    close_frame(&frame);
+    return plan->captured_key;
+}
+
+static bool parse_plan(Plan *plan, PyObject *parts)
+{
+    PyTypeObject *tuple = &PyTuple_Type, *result_type;
+    PyObject *binding, *inputs, *outputs;
+    plan->parts = Py_NewRef(parts);
+    if (!PyArg_ParseTuple(parts, "OO!O!O!O!O!OO!", &binding, tuple, &plan->guards, tuple,
+                          &plan->steps, tuple, &plan->captured, tuple, &inputs, tuple, &outputs,
+                          &plan->result, &PyType_Type, &result_type))
+        return false;
+    const Kind *kind = kind_of(result_type);
+    if (!kind || !record_captured(plan))
+        return false;
+    plan->exchange = kind->exchange;
+    plan->binding = Py_IS_TYPE(binding, &ObjectType) ? ((Handle *)binding)->pointer : NULL;
+    plan->is_brief = plan->binding && plait_binding_is_brief(plan->binding);
+    plan->input_count = PyTuple_GET_SIZE(inputs);
+    plan->count = plan->input_count + PyTuple_GET_SIZE(outputs);
+    bool ok = (plan->operands = PyMem_New(Operand, plan->count)) || PyErr_NoMemory();
+    for (Py_ssize_t i = 0; ok && i < plan->input_count; i++)
+        ok = parse_input(PyTuple_GET_ITEM(inputs, i), &plan->operands[i]);
+    for (int i = 0; ok && i < PyTuple_GET_SIZE(outputs); i++)
+        ok = parse_output(plan, PyTuple_GET_ITEM(outputs, i), i);
+    return ok;
+}
+
+static PyObject *new_plan(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *plan = type->tp_alloc(type, 0);
+    if (plan && !parse_plan((Plan *)plan, args))
+        Py_CLEAR(plan);
+    return plan;
+}
+
+/* A plan is immutable, so the list that holds it breaks any cycle. */
+static int traverse_plan(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(((Plan *)self)->parts);
+    return 0;
+}
+
+static void free_plan(PyObject *self)
+{
+    Plan *plan = (Plan *)self;
+    PyObject_GC_UnTrack(self);
+    Py_XDECREF(plan->parts);
+    Py_XDECREF(plan->captured_key);
+    PyMem_Free(plan->operands);
+    PyObject_GC_Del(self);
+}
+
+static PyMemberDef members[] = {
+    {"guards", T_OBJECT, offsetof(Plan, guards), READONLY, NULL},
+    {0},
+};
+
+PyTypeObject PlanType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "plait._core.Plan",
+    .tp_basicsize = sizeof(Plan),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_new = new_plan,
+    .tp_traverse = traverse_plan,
+    .tp_dealloc = free_plan,
+    .tp_members = members,
+};
