@@ -221,6 +221,17 @@ Exprs ix_terms(Context *cx, const Expr *e)
     return terms;
 }
 
+const Expr *ix_terms_with(Context *cx, const Expr *e, Exprs vars)
+{
+    Sum sum, kept;
+    read_sum(&sum, e);
+    kept.count = 0;
+    for (const Term *term = sum.terms; term < sum.terms + sum.count; term++)
+        if (term->product && depends_on_any(cx, term->product, vars))
+            add_term(&kept, term->product, term->scale);
+    return sum_node(cx, &kept);
+}
+
 const Expr *ix_coefficient(Context *cx, const Expr *e, const Expr *var)
 {
     if (!(e->var_bits & var->var_bits))

@@ -39,6 +39,9 @@ const Expr *ix_coefficient(Context *cx, const Expr *e, const Expr *var);
 /* The terms of `e`, the constant last. */
 Exprs ix_terms(Context *cx, const Expr *e);
 
+/* The sum of those terms of `e` that name one of `vars`. */
+const Expr *ix_terms_with(Context *cx, const Expr *e, Exprs vars);
+
 /* For ir/expr.c: the normal form of `op` on indices, or NULL; and the bounds of a new node. */
 const Expr *index_normalize(Context *cx, Op op, const Expr *const *in);
 void index_set_bounds(Expr *e);

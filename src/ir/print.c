@@ -162,7 +162,7 @@ static void print_loop(Printer *p, const Stmt *stmt)
     print_expr(p, stmt->loop.extent);
     if (stmt->loop.interleave > 1)
         text_add(&p->text, ", interleave=%d", stmt->loop.interleave);
-    text_add(&p->text, "%s)", stmt->loop.peeled ? ", peeled" : "");
+    text_add(&p->text, ")");
     print_suite(p, stmt->body);
 }
 

@@ -261,6 +261,22 @@ Exprs body_nodes(Context *cx, Body body)
     return set.list;
 }
 
+Exprs loop_vars(Context *cx, Body loops)
+{
+    Exprs vars = {0};
+    EACH (loop, loops)
+        PUSH(&cx->arena, vars, (*loop)->loop.var);
+    return vars;
+}
+
+Rewriter block_binder(Context *cx, const Stmt *block)
+{
+    Rewriter binder = {.cx = cx};
+    EACH (axis, block->block.axes)
+        rewrite_as(&binder, axis->var, axis->binding);
+    return binder;
+}
+
 Exprs reduce_loops(Context *cx, const Stmt *block, Body loops)
 {
     Exprs vars = {0};

@@ -97,7 +97,6 @@ struct Stmt {
             const Expr *var, *extent;
             LoopKind kind;
             int interleave; /* vectors in one step, each with its own accumulators */
-            bool peeled;    /* has a second version, for when its predicates cut it short */
         } loop;
         struct {
             const char *name;
@@ -175,6 +174,11 @@ Body body_flatten(Context *cx, Body body);
 
 /* Every expression in and below `body`, operands first. */
 Exprs body_nodes(Context *cx, Body body);
+
+Exprs loop_vars(Context *cx, Body loops);
+
+/* Substitutes the block's bindings for its axes. */
+Rewriter block_binder(Context *cx, const Stmt *block);
 
 /* The variables of the loops that feed one of the block's reduce axes, among `loops`. */
 Exprs reduce_loops(Context *cx, const Stmt *block, Body loops);

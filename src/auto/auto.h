@@ -1,0 +1,15 @@
+/* auto.h: automatic schedules, made of the public primitives.
+ *
+ * Choices follow from the function's structure and the target's facts. Where a size is symbolic
+ * its hint picks among a few classes of schedule, and every class is right for every size.
+ */
+#ifndef PLAIT_AUTO_AUTO_H
+#define PLAIT_AUTO_AUTO_H
+
+#include "base/target.h"
+#include "schedule/schedule.h"
+
+/* Needs: a function as graph/translate.h leaves it. */
+void schedule_for_cpu(Schedule *s, const Target *target);
+
+#endif
