@@ -40,6 +40,21 @@ struct MapEntry *map_entry(Arena *arena, Map *map, const void *key, uint64_t has
     return entry;
 }
 
+static bool same_text(const void *a, const void *b)
+{
+    return strcmp(a, b) == 0;
+}
+
+void *map_text_get(const Map *map, const char *key)
+{
+    return map->count ? (void *)probe(map, key, hash_bytes(0, key, strlen(key)), same_text)->value : NULL;
+}
+
+struct MapEntry *map_text_entry(Arena *arena, Map *map, const char *key)
+{
+    return map_entry(arena, map, key, hash_bytes(0, key, strlen(key)), same_text);
+}
+
 const void *map_find(const Map *map, const void *key, uint64_t hash,
                      bool (*same)(const void *, const void *))
 {

@@ -30,6 +30,10 @@ const void *map_find(const Map *map, const void *key, uint64_t hash,
 struct MapEntry *map_entry(Arena *arena, Map *map, const void *key, uint64_t hash,
                            bool (*same)(const void *, const void *));
 
+/* The same for keys that are strings. */
+void *map_text_get(const Map *map, const char *key);
+struct MapEntry *map_text_entry(Arena *arena, Map *map, const char *key);
+
 static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
 {
     __uint128_t product = (__uint128_t)(hash ^ word ^ 0x243F6A8885A308D3u) * 0x9E3779B97F4A7C15u;

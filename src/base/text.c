@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -22,7 +21,7 @@ void text_add_bytes(Text *text, const void *bytes, size_t size)
     text->data[text->size] = '\0';
 }
 
-static void add_formatted(Text *text, const char *format, va_list args)
+void text_add_list(Text *text, const char *format, va_list args)
 {
     char brief[256];
     va_list again;
@@ -41,7 +40,7 @@ void text_add(Text *text, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    add_formatted(text, format, args);
+    text_add_list(text, format, args);
     va_end(args);
 }
 
@@ -55,7 +54,7 @@ const char *format(Arena *arena, const char *format, ...)
     Text text = {.arena = arena};
     va_list args;
     va_start(args, format);
-    add_formatted(&text, format, args);
+    text_add_list(&text, format, args);
     va_end(args);
     return text.data;
 }

@@ -5,6 +5,8 @@
 #include "base/arena.h"
 #include "base/error.h"
 
+#include <stdarg.h>
+
 /* Start one as `Text text = {.arena = arena}`. */
 typedef struct {
     Arena *arena;
@@ -13,6 +15,7 @@ typedef struct {
 } Text;
 
 void text_add(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_add_list(Text *text, const char *format, va_list args);
 void text_add_bytes(Text *text, const void *bytes, size_t size);
 
 /* The terminated contents, which are "" for an empty text. */

@@ -129,11 +129,11 @@ static Shape take_shape(Call *call, bool may_infer)
     return shape;
 }
 
-static int check_axis(const Call *call, int64_t axis, int rank)
+static int check_axis(const char *op, int64_t axis, int rank)
 {
     if (axis < -rank || axis >= rank)
         fail(PLAIT_ERR_INDEX, "%s: axis %" PRId64 " is out of bounds for an array of dimension %d",
-             call->entry->name, axis, rank);
+             op, axis, rank);
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
@@ -142,7 +142,7 @@ static AxisSet take_axes(Call *call, const Node *x, int *list)
 {
     AxisSet axes = 0;
     while (args_remain(call->args)) {
-        int axis = check_axis(call, take_int(call->args), x->rank);
+        int axis = check_axis(call->entry->name, take_int(call->args), x->rank);
         if (has_axis(axes, axis))
             fail(PLAIT_ERR_VALUE, "%s: axis %d is repeated; name each once", call->entry->name, axis);
         axes |= (AxisSet)1 << axis;
@@ -222,7 +222,7 @@ static Node *apply_permute(Call *call)
 static Node *apply_slice(Call *call)
 {
     Node *x = take_array(call);
-    int axis = check_axis(call, take_int(call->args), x->rank);
+    int axis = check_axis(call->entry->name, take_int(call->args), x->rank);
     const Expr *start = take_none(call->args) ? NULL : take_size(call);
     const Expr *stop = take_none(call->args) ? NULL : take_size(call);
     const Expr *step = take_none(call->args) ? ix(call->cx, 1) : take_size(call);
@@ -234,7 +234,7 @@ static Node *apply_slice(Call *call)
 static Node *apply_take(Call *call)
 {
     Node *x = take_array(call);
-    int axis = check_axis(call, take_int(call->args), x->rank);
+    int axis = check_axis(call->entry->name, take_int(call->args), x->rank);
     return take(x, axis, take_size(call));
 }
 
@@ -253,7 +253,7 @@ static Node *join(Call *call, bool on_new_axis)
 {
     int64_t asked = take_int(call->args);
     Node *first = take_array(call);
-    int axis = check_axis(call, asked, first->rank + on_new_axis);
+    int axis = check_axis(call->entry->name, asked, first->rank + on_new_axis);
     Nodes parts = {0};
     for (Node *part = first; part; part = args_remain(call->args) ? take_like(call, first) : NULL) {
         if (on_new_axis && (part->rank != first->rank ||
@@ -501,10 +501,19 @@ static const Entry entries[] = {
     PLAIN("size_max", size_op, MAX),
 };
 
-void require_open(const Graph *graph)
+static void require_open(const Graph *graph)
 {
     if (graph->frozen)
         fail(PLAIT_ERR_VALUE, "a module was already built from this graph; start a new graph");
+}
+
+plait_any extent_as_any(Node *node, int64_t axis)
+{
+    const Expr *extent = node->shape[check_axis("extent", axis, node->rank)];
+    if (is_const(extent))
+        return plait_int((int64_t)extent->bits);
+    require_open(node->graph);
+    return plait_operand(graph_size(node->graph, extent));
 }
 
 Node *graph_apply(Graph *graph, Args *args)

@@ -10,7 +10,7 @@ Node *graph_apply(Graph *graph, Args *args);
 
 Node *take_node(const Graph *graph, Args *args);
 
-/* Fails if a module was built from the graph. */
-void require_open(const Graph *graph);
+/* An int where it is known, else the operand of a symbolic size. */
+plait_any extent_as_any(Node *node, int64_t axis);
 
 #endif

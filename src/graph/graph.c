@@ -67,7 +67,7 @@ void graph_require(Graph *graph, const Expr *condition, plait_status status, con
     if (is_int(condition, 0))
         fail(status, "%s", message);
     if (!is_true(condition))
-        PUSH(&graph->cx.arena, graph->checks, (Check){condition, message});
+        PUSH(&graph->cx.arena, graph->checks, (Check){condition, status, message});
 }
 
 Shape shape_of(const Node *node)

@@ -66,6 +66,7 @@ typedef struct {
 
 typedef struct {
     const Expr *condition;
+    plait_status status;
     const char *message;
 } Check;
 

@@ -45,13 +45,11 @@ static void add_outputs(Plan *plan)
     }
 }
 
-/* Checks come first. A temporary lives from the first kernel that touches it to the last. */
+/* A temporary lives from the first kernel that touches it to the last. */
 static void write_host_program(Plan *plan)
 {
     Context *cx = plan->cx;
     Body *body = &plan->host.body;
-    EACH (check, plan->graph->checks)
-        PUSH(&cx->arena, *body, stmt_new(cx, (Stmt){.kind = STMT_CHECK, .check = {check->condition, check->message}}));
     Map last_use = {0}, live = {0};
     EACH (group, plan->groups)
         EACH (stage, (*group)->stages)

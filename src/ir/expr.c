@@ -150,7 +150,12 @@ static const Expr *simplify(Context *cx, Op op, Type type, const Expr *const *in
         if (!integer && is_widened(in[0]) && in[0]->in[0]->type.dtype == type.dtype)
             return in[0]->in[0];
         return same_type(type, in[0]->type) ? in[0] : NULL;
-    case OP_CONVERT: return same_type(type, in[0]->type) ? in[0] : NULL;
+    case OP_CONVERT:
+        /* Machines convert only 32- and 64-bit integers to and from floats. */
+        if (integer == dtype_is(in[0]->type.dtype, KIND_FLOAT) &&
+            dtype_bits(integer ? type.dtype : in[0]->type.dtype) < 32)
+            return ex_retype(cx, op, type.dtype, ex_retype(cx, op, I32, in[0]));
+        return same_type(type, in[0]->type) ? in[0] : NULL;
     case OP_BITCAST:
         if (in[0]->op == OP_BITCAST)
             return ex_retype(cx, OP_BITCAST, type.dtype, in[0]->in[0]);

@@ -502,15 +502,25 @@ void index_set_bounds(Expr *e)
             e->max = saturate((__int128)a->max + b->max);
         break;
     case OP_MUL: bound_product(e, a, b); break;
+    case OP_SHIFT_DOWN:
+        e->min = a->min < 0 ? a->min : a->min >> b->max;
+        e->max = a->max == INT64_MAX ? a->max : a->max >> b->min;
+        break;
+    case OP_QUOTIENT:
+        if (a->min >= 0)
+            bound_quotient(e, a, b);
+        break;
     case OP_FLOORDIV: bound_quotient(e, a, b); break;
     case OP_MOD:
         e->min = 0;
         e->max = b->max == INT64_MAX ? b->max : greater(b->max - 1, 0);
         break;
+    case OP_LESSER:
     case OP_MIN:
         e->min = lesser(a->min, b->min);
         e->max = lesser(a->max, b->max);
         break;
+    case OP_GREATER:
     case OP_MAX:
         e->min = greater(a->min, b->min);
         e->max = greater(a->max, b->max);

@@ -209,12 +209,11 @@ static void print_simple(Printer *p, Stmt *stmt)
         print_buffer(p, stmt->allocate.buffer);
         break;
     case STMT_FREE: text_add(&p->text, "free %s", stmt->allocate.buffer->name); break;
-    case STMT_CALL:
+    default:
+        EXPECT(stmt->kind == STMT_CALL);
         text_add(&p->text, "kernel%d(", stmt->call.kernel);
         print_list(p, stmt->call.args.at, stmt->call.args.count);
         text_add(&p->text, ")");
-        break;
-    default: text_add(&p->text, "check %s", expr_text(p->cx, stmt->check.condition));
     }
     text_add(&p->text, "\n");
     p->names = (Map){0};
@@ -237,6 +236,7 @@ static void print_body(Printer *p, Body body)
             }
             break;
         case STMT_LAUNCH:
+            print_body(p, stmt->otherwise);
             start_line(p, "for ");
             text_add(&p->text, "%s in launch(%s, work=%s, scratch=%s)", stmt->launch.var->var->name,
                      expr_text(p->cx, stmt->launch.extent), expr_text(p->cx, stmt->launch.work),

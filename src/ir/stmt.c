@@ -1,5 +1,6 @@
 #include "ir/stmt.h"
 
+#include "base/text.h"
 #include "ir/index.h"
 
 #include <string.h>
@@ -182,6 +183,42 @@ Body body_copy(Context *cx, Body body)
     return copy;
 }
 
+Stmt *copy_nest(Context *cx, Body loops, Stmt *stmt, const char *suffix)
+{
+    Rewriter rewriter = {.cx = cx};
+    Stmt *nest = NULL, *innermost = NULL;
+    EACH (loop, loops) {
+        const char *name = format(&cx->arena, "%s%s", (*loop)->loop.var->var->name, suffix);
+        Stmt *copy = stmt_loop(cx, ex_loop_var(cx, name, (*loop)->loop.extent), (Body){0});
+        copy->loop.kind = (*loop)->loop.kind;
+        rewrite_as(&rewriter, (*loop)->loop.var, copy->loop.var);
+        if (innermost)
+            innermost->body = body_of(cx, copy);
+        nest = nest ? nest : copy;
+        innermost = copy;
+    }
+    body_rewrite(&rewriter, body_of(cx, stmt));
+    if (innermost)
+        innermost->body = body_of(cx, stmt);
+    return nest ? nest : stmt;
+}
+
+Body body_repeated(Context *cx, const Expr *var, Body body)
+{
+    const Expr *extent = var->var->extent;
+    if (extent->max > 1)
+        return body_of(cx, stmt_loop(cx, var, body));
+    body_substitute(cx, body, var, ix(cx, 0));
+    return body_guarded(cx, ix_less(cx, ix(cx, 0), extent), body);
+}
+
+Body body_guarded(Context *cx, const Expr *condition, Body body)
+{
+    if (is_const(condition) || body.count == 0)
+        return is_true(condition) ? body : (Body){0};
+    return body_of(cx, stmt_if(cx, condition, body));
+}
+
 ExprSlots stmt_slots(Context *cx, Stmt *stmt)
 {
     ExprSlots slots = {0};
@@ -207,8 +244,10 @@ ExprSlots stmt_slots(Context *cx, Stmt *stmt)
         EACH (arg, stmt->call.args)
             SLOT(*arg);
         break;
-    case STMT_CHECK: SLOT(stmt->check.condition); break;
     case STMT_ALLOCATE:
+        if (stmt->allocate.offset)
+            SLOT(stmt->allocate.offset);
+        break;
     case STMT_FREE: break;
     }
 #undef SLOT

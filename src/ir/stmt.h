@@ -85,13 +85,14 @@ typedef enum {
     STMT_FREE,
     STMT_LAUNCH,
     STMT_CALL,
-    STMT_CHECK,
 } StmtKind;
 
 struct Stmt {
     StmtKind kind;
     Body body;      /* LOOP, BLOCK, IF, LAUNCH */
-    Body otherwise; /* IF; for a BLOCK, its init, which runs before its outermost reduce loop */
+    /* The else of an IF. The init of a BLOCK, which runs before its outermost reduce loop. The
+     * setup of a LAUNCH, which each thread runs once. */
+    Body otherwise;
     union {
         struct {
             const Expr *var, *extent;
@@ -126,10 +127,6 @@ struct Stmt {
             int kernel;
             Exprs args; /* a buffer is passed as the LOAD of its first element */
         } call;
-        struct {
-            const Expr *condition;
-            const char *message;
-        } check;
     };
 };
 
@@ -161,6 +158,15 @@ void body_extend(Context *cx, Body *body, Body more);
 /* A deep copy. It shares variables and buffers with the original. */
 Stmt *stmt_copy(Context *cx, const Stmt *stmt);
 Body body_copy(Context *cx, Body body);
+
+/* Wrap `stmt` in copies of `loops`, and have it name their variables. */
+Stmt *copy_nest(Context *cx, Body loops, Stmt *stmt, const char *suffix);
+
+/* `body` for each value of `var`, with no loop where that is no value or one. */
+Body body_repeated(Context *cx, const Expr *var, Body body);
+
+/* `body` if `condition` holds, with no test where that is known. */
+Body body_guarded(Context *cx, const Expr *condition, Body body);
 
 /* Where the statement's own expressions are held; not those of its children. */
 typedef LIST(const Expr **) ExprSlots;

@@ -85,7 +85,6 @@ static void verify_store(const Verifier *v, const Stmt *stmt)
 
 static void verify_body(Verifier *v, Body body)
 {
-    int outer = v->declared.count;
     EACH (each, body) {
         Stmt *stmt = *each;
         verify_exprs(v, stmt);
@@ -102,11 +101,13 @@ static void verify_body(Verifier *v, Body body)
         case STMT_ALLOCATE: declare(v, stmt->allocate.buffer); continue;
         default: break;
         }
+        int own = v->declared.count;
         verify_body(v, stmt->otherwise);
+        if (stmt->kind != STMT_LAUNCH)
+            leave_scope(v, own);
         verify_body(v, stmt->body);
         leave_scope(v, depth);
     }
-    leave_scope(v, outer);
 }
 
 void verify_func(Context *cx, const Func *func, const char *stage)

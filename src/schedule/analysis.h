@@ -31,9 +31,6 @@ Stmt *sole_store(const Stmt *block);
 /* The outermost of `loops` that holds nothing but `block`, else the block itself. */
 Stmt *own_nest(Body loops, Stmt *block);
 
-/* Wrap `block` in fresh copies of `loops`, and bind it to those. */
-Stmt *copy_nest(Context *cx, Body loops, Stmt *block, const char *suffix);
-
 /* Give `block` an axis that is bound to `loop`, and return its variable. */
 const Expr *add_axis(Context *cx, Stmt *block, const Stmt *loop, bool reduces);
 

@@ -61,26 +61,6 @@ Stmt *own_nest(Body loops, Stmt *block)
     return nest;
 }
 
-Stmt *copy_nest(Context *cx, Body loops, Stmt *block, const char *suffix)
-{
-    Rewriter rewriter = {.cx = cx};
-    Stmt *nest = NULL, *innermost = NULL;
-    EACH (loop, loops) {
-        const char *name = format(&cx->arena, "%s%s", name_of(*loop), suffix);
-        Stmt *copy = stmt_loop(cx, ex_loop_var(cx, name, (*loop)->loop.extent), (Body){0});
-        copy->loop.kind = (*loop)->loop.kind;
-        rewrite_as(&rewriter, (*loop)->loop.var, copy->loop.var);
-        if (innermost)
-            innermost->body = body_of(cx, copy);
-        nest = nest ? nest : copy;
-        innermost = copy;
-    }
-    body_rewrite(&rewriter, body_of(cx, block));
-    if (innermost)
-        innermost->body = body_of(cx, block);
-    return nest ? nest : block;
-}
-
 const Expr *add_axis(Context *cx, Stmt *block, const Stmt *loop, bool reduces)
 {
     const Expr *var = ex_loop_var(cx, format(&cx->arena, "v%s", name_of(loop)), loop->loop.extent);

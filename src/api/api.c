@@ -1,0 +1,91 @@
+/* api.c: the typed entry points of plait.h. Each catches what fails beneath it. */
+#include "driver/binding.h"
+#include "graph/apply.h"
+#include "ir/cost.h"
+
+#define RETURN_STATUS_OF(...)            \
+    Catch catch;                         \
+    ON_FAILURE (catch)                   \
+        return plait_error_status();     \
+    __VA_ARGS__;                         \
+    catch_end(&catch);                   \
+    return PLAIT_OK
+
+plait_status plait_graph_new(plait_graph **graph)
+{
+    RETURN_STATUS_OF(*graph = object_new(&graph_class, sizeof **graph));
+}
+
+plait_status plait_apply(plait_graph *graph, const char *op, const plait_any *args, int count,
+                         plait_value **result)
+{
+    RETURN_STATUS_OF(*result = graph_apply(graph, &(Args){op, args, count, 0}));
+}
+
+DLDataType plait_value_dtype(const plait_value *value)
+{
+    return dtype_to_dlpack(value->dtype);
+}
+
+int plait_value_rank(const plait_value *value)
+{
+    return value->rank;
+}
+
+plait_status plait_value_extent(plait_value *value, int axis, plait_any *extent)
+{
+    RETURN_STATUS_OF(*extent = extent_as_any(value, axis));
+}
+
+plait_status plait_build(plait_graph *graph, plait_value *const *outputs, int count,
+                         const char *target, plait_module **module)
+{
+    RETURN_STATUS_OF(*module = module_new(graph, outputs, count, target ? target : "cpu"));
+}
+
+plait_status plait_bind(plait_module *module, const plait_any *args, int count,
+                        plait_binding **binding)
+{
+    RETURN_STATUS_OF(*binding = binding_new(module, args, count));
+}
+
+const DLTensor *plait_binding_output(const plait_binding *binding, int index)
+{
+    return &binding->layouts.tensors[binding->module->graph->arguments.count + index];
+}
+
+bool plait_binding_is_brief(const plait_binding *binding)
+{
+    return binding->module->backend == BACKEND_CPU && binding->work < WORK_FOR_A_THREAD;
+}
+
+plait_status plait_run(const plait_binding *binding, const plait_word *args, bool fresh_outputs)
+{
+    return binding_run(binding, args, fresh_outputs);
+}
+
+static plait_status run_bound(const Binding *binding, const plait_any *args, int count)
+{
+    plait_word words[count + 1];
+    for (int i = 0; i < count; i++) {
+        const DLTensor *tensor = args[i].as.pointer;
+        if (args[i].type_index == PLAIT_NONE)
+            return report(PLAIT_ERR_TYPE, "argument %d is None; plait_call needs an array for every output", i + 1);
+        if (args[i].type_index == PLAIT_DLTENSOR)
+            words[i].integer = (int64_t)((uintptr_t)tensor->data + tensor->byte_offset);
+        else
+            words[i].integer = (int64_t)number_as(binding->variant->plan.host.params.at[i].var->type.dtype, &args[i]);
+    }
+    return binding_run(binding, words, false);
+}
+
+plait_status plait_call(plait_module *module, const plait_any *args, int count)
+{
+    plait_binding *binding;
+    plait_status status = plait_bind(module, args, count, &binding);
+    if (status != PLAIT_OK)
+        return status;
+    status = run_bound(binding, args, args ? count : 0);
+    plait_release(binding);
+    return status;
+}

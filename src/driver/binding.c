@@ -1,0 +1,181 @@
+#include "driver/binding.h"
+
+#include "driver/overlap.h"
+#include "ir/cost.h"
+#include "ir/evaluate.h"
+
+#include <string.h>
+
+enum { ALIGNMENT = 64 };
+
+static void destroy_binding(void *object)
+{
+    Binding *binding = object;
+    arena_free(&binding->cx.arena);
+    plait_release(binding->module);
+}
+
+const Class binding_class = {"a binding", destroy_binding};
+
+/* ---- The workspace: one block that holds every temporary while it lives ---- */
+
+typedef struct {
+    const Buffer *buffer;
+    Range range;
+} Lease;
+
+typedef struct {
+    Binding *binding;
+    LIST(Lease) leases; /* by address */
+    Map sources;        /* from a host buffer or variable to its Patch */
+} Binder;
+
+static Range lease(Binder *b, const Buffer *buffer, Map *values)
+{
+    int64_t count = evaluate(&b->binding->cx.arena, values, buffer->shape[0]), low = 0;
+    if (count > INT64_MAX / 4096)
+        fail(PLAIT_ERR_MEMORY, "out of memory: an intermediate array has too many elements");
+    int64_t bytes = count > 0 ? count * dtype_size(buffer->type.dtype) : 0;
+    int at = 0;
+    for (; at < b->leases.count && low + bytes > b->leases.at[at].range.low; at++)
+        low = (b->leases.at[at].range.high + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    PUSH(&b->binding->cx.arena, b->leases, (Lease){0});
+    memmove(b->leases.at + at + 1, b->leases.at + at, (size_t)(b->leases.count - 1 - at) * sizeof(Lease));
+    b->leases.at[at] = (Lease){buffer, {low, low + bytes}};
+    int64_t end = (low + bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    if (end > b->binding->workspace_bytes)
+        b->binding->workspace_bytes = end;
+    return b->leases.at[at].range;
+}
+
+static void end_lease(Binder *b, const Buffer *buffer)
+{
+    int kept = 0;
+    EACH (each, b->leases)
+        if (each->buffer != buffer)
+            b->leases.at[kept++] = *each;
+    b->leases.count = kept;
+}
+
+/* ---- Calls ---- */
+
+static void add_word(Binder *b, Call *call, int64_t value, const Patch *source)
+{
+    Arena *arena = &b->binding->cx.arena;
+    if (source)
+        PUSH(arena, call->patches, (Patch){call->words.count, source->source, source->range});
+    PUSH(arena, call->words, (plait_word){.integer = value});
+}
+
+static void add_argument(Binder *b, Call *call, const Expr *arg)
+{
+    Binding *binding = b->binding;
+    const Patch *source = map_get(&b->sources, arg->op == OP_LOAD ? (const void *)arg->buffer : arg);
+    if (arg->op != OP_LOAD) {
+        add_word(b, call, source ? 0 : evaluate(&binding->cx.arena, &binding->layouts.sizes, arg), source);
+        return;
+    }
+    int64_t offset = evaluate(&binding->cx.arena, &binding->layouts.sizes, arg->in[LOAD_INDICES]);
+    int64_t start = arg->buffer->scope == SCOPE_ARGUMENT ? 0 : source->range.low;
+    add_word(b, call, (int64_t)((uint64_t)start + (uint64_t)offset * (uint64_t)dtype_size(arg->type.dtype)), source);
+}
+
+/* Runs the kernel's own host program. */
+static void add_launches(Binder *b, Call *call)
+{
+    Binding *binding = b->binding;
+    const Kernel *kernel = call->kernel;
+    Map values = {0};
+    for (int i = 0; i < kernel->func.params.count; i++)
+        if (kernel->func.params.at[i].var)
+            assign_value(&binding->cx.arena, &values, kernel->func.params.at[i].var, (Bits)call->words.at[i].integer);
+    LaunchFunction *const *code = kernel->code;
+    EACH (each, kernel->func.body) {
+        const Stmt *stmt = *each;
+        if (stmt->kind == STMT_ALLOCATE) {
+            Patch shared = {.source = param_count(binding->module), .range = lease(b, stmt->allocate.buffer, &values)};
+            add_word(b, call, shared.range.low, &shared);
+            continue;
+        }
+        int64_t work = evaluate(&binding->cx.arena, &values, stmt->launch.work);
+        Launch launch = {.code = *code++, .count = evaluate(&binding->cx.arena, &values, stmt->launch.extent)};
+        launch.scratch_bytes = evaluate(&binding->cx.arena, &values, stmt->launch.scratch_bytes);
+        launch.is_parallel = launch.count > 1 && work >= WORK_FOR_A_THREAD;
+        if (launch.count <= 0)
+            continue;
+        PUSH(&binding->cx.arena, call->launches, launch);
+        binding->work += work;
+        binding->is_parallel |= launch.is_parallel;
+        if (launch.scratch_bytes > binding->scratch_bytes)
+            binding->scratch_bytes = launch.scratch_bytes;
+    }
+    EACH (stmt, kernel->func.body)
+        if ((*stmt)->kind == STMT_ALLOCATE)
+            end_lease(b, (*stmt)->allocate.buffer);
+}
+
+static void add_source(Binder *b, const void *thing, int source, Range range)
+{
+    Arena *arena = &b->binding->cx.arena;
+    map_put(arena, &b->sources, thing, arena_copy(arena, &(Patch){0, source, range}, sizeof(Patch)));
+}
+
+static void run_host_program(Binding *binding)
+{
+    const Func *host = &binding->variant->plan.host;
+    Binder b = {.binding = binding};
+    for (int i = 0; i < host->params.count; i++) {
+        Param param = host->params.at[i];
+        add_source(&b, param.buffer ? (const void *)param.buffer : param.var, i, binding->ranges[i]);
+    }
+    EACH (each, host->body) {
+        const Stmt *stmt = *each;
+        if (stmt->kind == STMT_ALLOCATE) {
+            add_source(&b, stmt->allocate.buffer, host->params.count, lease(&b, stmt->allocate.buffer, &binding->layouts.sizes));
+        } else if (stmt->kind == STMT_FREE) {
+            end_lease(&b, stmt->allocate.buffer);
+        } else {
+            Call call = {.kernel = binding->variant->kernels.of_groups.at[stmt->call.kernel]};
+            EACH (arg, stmt->call.args)
+                add_argument(&b, &call, *arg);
+            if (call.kernel->code)
+                add_launches(&b, &call);
+            PUSH(&binding->cx.arena, binding->calls, call);
+        }
+    }
+}
+
+static void bind(Binding *binding, const plait_any *args, int count)
+{
+    Module *module = binding->module;
+    check_arguments(binding, args, count);
+    binding->variant = variant_for(module, &binding->layouts);
+    binding->ranges = NEW(&binding->cx.arena, Range, param_count(module));
+    for (int param = 0; param < param_count(module); param++) {
+        DLTensor *tensor = &binding->layouts.tensors[param];
+        if (!tensor->strides) {
+            tensor->strides = NEW(&binding->cx.arena, int64_t, tensor->ndim);
+            for (int axis = 0; axis < tensor->ndim; axis++)
+                tensor->strides[axis] = evaluate(&binding->cx.arena, &binding->layouts.sizes, binding->variant->plan.strides[param][axis]);
+        }
+        bool is_scalar = !binding->variant->plan.host.params.at[param].buffer;
+        binding->ranges[param] = is_scalar ? (Range){0, 0} : tensor_range(tensor);
+    }
+    binding->is_runnable = args != NULL;
+    run_host_program(binding);
+}
+
+Binding *binding_new(Module *module, const plait_any *args, int count)
+{
+    Binding *binding = object_new(&binding_class, sizeof *binding);
+    binding->module = module;
+    plait_retain(module);
+    Catch catch;
+    ON_FAILURE (catch) {
+        plait_release(binding);
+        rethrow();
+    }
+    bind(binding, args, count);
+    catch_end(&catch);
+    return binding;
+}

@@ -1,0 +1,68 @@
+/* binding.h: a module's host program, worked out for one set of layouts.
+ *
+ * Everything but the addresses and the scalars is computed when arguments are bound, so that a
+ * run only adds those in and launches.
+ */
+#ifndef PLAIT_DRIVER_BINDING_H
+#define PLAIT_DRIVER_BINDING_H
+
+#include "driver/module.h"
+
+typedef struct plait_binding Binding;
+
+/* Bytes, from some base. */
+typedef struct {
+    int64_t low, high;
+} Range;
+
+/* A word of a kernel's arguments to which a word of the caller's is added. */
+typedef struct {
+    int word;
+    int source;  /* a parameter of the module, or the count of those for the workspace */
+    Range range; /* what the kernel may touch, from the source */
+} Patch;
+
+typedef struct {
+    LaunchFunction *code;
+    int64_t count, scratch_bytes;
+    bool is_parallel;
+} Launch;
+
+typedef struct {
+    const Kernel *kernel;
+    LIST(plait_word) words;
+    LIST(Patch) patches;
+    LIST(Launch) launches;
+} Call;
+
+struct plait_binding {
+    Object object;
+    Context cx;
+    Module *module;
+    const Variant *variant;
+    Layouts layouts;
+    Range *ranges; /* of each tensor, from its first element */
+    LIST(Call) calls;
+    int64_t workspace_bytes;
+    int64_t scratch_bytes; /* for each thread */
+    int64_t work;
+    bool is_parallel;
+    bool is_runnable; /* it was bound to arguments */
+};
+
+extern const Class binding_class;
+
+/* `args` is NULL for row-major arguments of typical sizes. */
+Binding *binding_new(Module *module, const plait_any *args, int count);
+
+/* check.c: fills the binding's layouts from `args`, or fails on the first that is wrong. */
+void check_arguments(Binding *binding, const plait_any *args, int count);
+
+/* run.c */
+plait_status binding_run(const Binding *binding, const plait_word *args, bool fresh_outputs);
+
+/* explain.c */
+const char *binding_explain(Context *cx, const Binding *binding);
+const char *binding_source(Context *cx, const Binding *binding);
+
+#endif

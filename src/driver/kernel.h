@@ -1,0 +1,40 @@
+/* kernel.h: from the groups of a plan to kernels that can run. */
+#ifndef PLAIT_DRIVER_KERNEL_H
+#define PLAIT_DRIVER_KERNEL_H
+
+#include "emit/c.h"
+#include "graph/plan.h"
+
+typedef enum {
+    BACKEND_CPU,
+    BACKEND_CPU_SIM,   /* scheduled and lowered, then interpreted */
+    BACKEND_INTERP,    /* interpreted as translated */
+    BACKEND_REFERENCE, /* the same, in float64 */
+} Backend;
+
+typedef struct {
+    Context cx;
+    /* All of an interpreted kernel. Of a compiled one, only the parameters, the shared buffers
+     * and the launches without their bodies: its host program. */
+    Func func;
+    LaunchFunction **code; /* for each launch; NULL if it is interpreted */
+    const char *name, *key;
+    const char *trace, *loops, *source;
+    bool is_shared; /* with every module that needs it, for good */
+} Kernel;
+
+typedef LIST(Kernel *) Kernels;
+
+typedef struct {
+    Kernels of_groups;
+    Kernels made; /* those that did not exist before, once each */
+} KernelSet;
+
+/* Fill `kernels`, and give the host program's calls their arguments.
+ * All that is new goes through the C compiler in one run. */
+void make_kernels(Plan *plan, Backend backend, KernelSet *kernels);
+
+/* Free those that are not shared. It is safe after make_kernels failed. */
+void release_kernels(const KernelSet *kernels);
+
+#endif

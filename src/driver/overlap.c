@@ -1,0 +1,87 @@
+#include "driver/overlap.h"
+
+#include <stdlib.h>
+
+Range tensor_range(const DLTensor *tensor)
+{
+    int64_t size = tensor->dtype.bits / 8;
+    __int128 low = 0, high = size;
+    for (int axis = 0; axis < tensor->ndim; axis++)
+        if (tensor->shape[axis] == 0)
+            return (Range){0, 0};
+    for (int axis = 0; axis < tensor->ndim; axis++) {
+        int64_t reach;
+        bool overflows = __builtin_mul_overflow(tensor->strides[axis], tensor->shape[axis] - 1, &reach);
+        *(reach < 0 ? &low : &high) += (__int128)reach * size;
+        if (overflows || high - low > INT64_MAX)
+            fail(PLAIT_ERR_LIMIT, "an array's strides reach more than 2^63 bytes; check its shape and strides");
+    }
+    return (Range){(int64_t)low, (int64_t)high};
+}
+
+typedef struct {
+    int count;
+    struct {
+        int64_t extent, bytes;
+    } axes[PLAIT_MAX_RANK + 1]; /* by rising stride */
+} Walk;
+
+static void add_axis(Walk *walk, int64_t extent, int64_t bytes)
+{
+    if (extent <= 1)
+        return;
+    int at = walk->count++;
+    for (; at > 0 && walk->axes[at - 1].bytes > llabs(bytes); at--)
+        walk->axes[at] = walk->axes[at - 1];
+    walk->axes[at].extent = extent;
+    walk->axes[at].bytes = llabs(bytes);
+}
+
+/* No two elements meet if each axis steps over all that the finer ones cover. */
+static bool may_revisit(const Walk *walk, int64_t element_size)
+{
+    int64_t covered = element_size;
+    for (int i = 0; i < walk->count; i++) {
+        if (walk->axes[i].bytes < covered)
+            return true;
+        covered += walk->axes[i].bytes * (walk->axes[i].extent - 1);
+    }
+    return false;
+}
+
+bool may_overlap_itself(const DLTensor *tensor)
+{
+    Walk walk = {0};
+    for (int axis = 0; axis < tensor->ndim; axis++)
+        add_axis(&walk, tensor->shape[axis], tensor->strides[axis] * (tensor->dtype.bits / 8));
+    return tensor_range(tensor).high > 0 && may_revisit(&walk, tensor->dtype.bits / 8);
+}
+
+static bool same_strides(const DLTensor *a, const DLTensor *b)
+{
+    bool same = a->ndim == b->ndim && a->dtype.bits == b->dtype.bits;
+    for (int axis = 0; same && axis < a->ndim; axis++)
+        same = a->strides[axis] == b->strides[axis] || (a->shape[axis] == 1 && b->shape[axis] == 1);
+    return same;
+}
+
+bool same_layout(const DLTensor *a, const DLTensor *b)
+{
+    bool same = same_strides(a, b);
+    for (int axis = 0; same && axis < a->ndim; axis++)
+        same = a->shape[axis] == b->shape[axis];
+    return same;
+}
+
+/* Two slices of one array, such as its halves or two of its columns, are parts of a single tensor
+ * that has one more axis. */
+bool may_interleave_badly(const DLTensor *a, const DLTensor *b, int64_t distance)
+{
+    if (!same_strides(a, b))
+        return true;
+    Walk walk = {0};
+    for (int axis = 0; axis < a->ndim; axis++)
+        add_axis(&walk, a->shape[axis] > b->shape[axis] ? a->shape[axis] : b->shape[axis], a->strides[axis] * (a->dtype.bits / 8));
+    add_axis(&walk, 2, distance);
+    return may_revisit(&walk, a->dtype.bits / 8);
+}

@@ -1,0 +1,133 @@
+#include "emit/spellings.h"
+
+/* Sets of dtypes. */
+#define ONLY(dtype) (1u << (dtype))
+enum {
+    FLOATS = ONLY(F32) | ONLY(F64),
+    INT32S = ONLY(I32) | ONLY(U32),
+    INT64S = ONLY(I64) | ONLY(U64) | ONLY(INDEX),
+    SHORT_INTS = ONLY(I8) | ONLY(U8) | ONLY(I16) | ONLY(U16) | INT32S,
+    INTS = SHORT_INTS | INT64S,
+    ANY = (1u << DTYPE_COUNT) - 1,
+};
+
+typedef enum {
+    SCALAR = 1,
+    VECTOR = 2,
+    FULL = 4, /* a vector whose result fills a register */
+    WIDENS = 8,
+    NARROWS = 16,
+} When;
+
+typedef struct {
+    Op op;
+    Isa isa; /* or a higher one */
+    unsigned when;
+    unsigned operands, results;
+    Spelling spelling;
+} Row;
+
+#define VALUE(text) {AS_VALUE, text}
+#define ASM(text) {AS_INSTRUCTION, text}
+#define BOTH (SCALAR | VECTOR)
+
+/* The first row that fits is taken. A vector op that has none is done lane by lane. */
+// clang-format off
+static const Row rows[] = {
+    /* AVX-512 keeps masks in registers of their own, which C sees as integers. */
+    {OP_EQ,       ISA_AVX512, VECTOR,  FLOATS, ANY, ASM("vcmpeq$p %2, %1, %0")},
+    {OP_NE,       ISA_AVX512, VECTOR,  FLOATS, ANY, ASM("vcmpneq$p %2, %1, %0")},
+    {OP_LT,       ISA_AVX512, VECTOR,  FLOATS, ANY, ASM("vcmplt$p %2, %1, %0")},
+    {OP_LE,       ISA_AVX512, VECTOR,  FLOATS, ANY, ASM("vcmple$p %2, %1, %0")},
+    {OP_EQ,       ISA_AVX512, VECTOR,  INTS,   ANY, ASM("vpcmpeq$w %2, %1, %0")},
+    {OP_NE,       ISA_AVX512, VECTOR,  INTS,   ANY, ASM("vpcmpneq$w %2, %1, %0")},
+    {OP_LT,       ISA_AVX512, VECTOR,  INTS,   ANY, ASM("vpcmplt$u$w %2, %1, %0")},
+    {OP_LE,       ISA_AVX512, VECTOR,  INTS,   ANY, ASM("vpcmple$u$w %2, %1, %0")},
+    {OP_SELECT,   ISA_AVX512, VECTOR,  ANY,    ANY, ASM("vpblendm$w %2, %3, %0%{%1%}")},
+    {OP_LESSER,   ISA_AVX512, VECTOR,  INT64S, ANY, ASM("vpmin$s$w %2, %1, %0")},
+    {OP_GREATER,  ISA_AVX512, VECTOR,  INT64S, ANY, ASM("vpmax$s$w %2, %1, %0")},
+    {OP_FMA,      ISA_AVX512, FULL,    FLOATS, ANY, VALUE("__builtin_ia32_vfmadd$p512_mask($0, $1, $2, -1, 4)")},
+    {OP_SCALE,    ISA_AVX512, VECTOR,  FLOATS, ANY, ASM("vscalef$p %2, %1, %0")},
+    {OP_SCALE,    ISA_AVX512, SCALAR,  ONLY(F32), ANY, ASM("vscalefss %2, %1, %0")},
+    {OP_SCALE,    ISA_AVX512, SCALAR,  ONLY(F64), ANY, ASM("vscalefsd %2, %1, %0")},
+    {OP_RINT,     ISA_AVX512, VECTOR,  FLOATS, ANY, ASM("vrndscale$p $$8, %1, %0")},
+    {OP_FLOOR,    ISA_AVX512, VECTOR,  FLOATS, ANY, ASM("vrndscale$p $$9, %1, %0")},
+    {OP_CEIL,     ISA_AVX512, VECTOR,  FLOATS, ANY, ASM("vrndscale$p $$10, %1, %0")},
+    {OP_TRUNC,    ISA_AVX512, VECTOR,  FLOATS, ANY, ASM("vrndscale$p $$11, %1, %0")},
+    {OP_CONVERT,  ISA_AVX512, NARROWS, INTS,   INTS, ASM("vpmov$w$W %1, %0")},
+    {OP_CONVERT,  ISA_AVX512, VECTOR,  INT32S, FLOATS, ASM("vcvt$udq2$P %1, %0")},
+    {OP_CONVERT,  ISA_AVX512, VECTOR,  INT64S, FLOATS, ASM("vcvt$uqq2$P %1, %0")},
+    {OP_CONVERT,  ISA_AVX512, VECTOR,  FLOATS, ONLY(U32), ASM("vcvtt$p2udq %1, %0")},
+    {OP_CONVERT,  ISA_AVX512, VECTOR,  FLOATS, ONLY(I64), ASM("vcvtt$p2qq %1, %0")},
+    {OP_CONVERT,  ISA_AVX512, VECTOR,  FLOATS, ONLY(U64), ASM("vcvtt$p2uqq %1, %0")},
+
+    {OP_SELECT,   ISA_AVX2,   FULL,    ANY,    ANY, ASM("vpblendvb %1, %2, %3, %0")},
+    {OP_LESSER,   ISA_AVX2,   VECTOR,  FLOATS, ANY, ASM("vmin$p %2, %1, %0")},
+    {OP_GREATER,  ISA_AVX2,   VECTOR,  FLOATS, ANY, ASM("vmax$p %2, %1, %0")},
+    {OP_LESSER,   ISA_AVX2,   VECTOR,  SHORT_INTS, ANY, ASM("vpmin$s$w %2, %1, %0")},
+    {OP_GREATER,  ISA_AVX2,   VECTOR,  SHORT_INTS, ANY, ASM("vpmax$s$w %2, %1, %0")},
+    {OP_FMA,      ISA_AVX2,   VECTOR,  FLOATS, ANY, VALUE("FMA_$b($p, $0, $1, $2)")},
+    {OP_SQRT,     ISA_AVX2,   VECTOR,  FLOATS, ANY, ASM("vsqrt$p %1, %0")},
+    {OP_RINT,     ISA_AVX2,   VECTOR,  FLOATS, ANY, ASM("vround$p $$8, %1, %0")},
+    {OP_FLOOR,    ISA_AVX2,   VECTOR,  FLOATS, ANY, ASM("vround$p $$9, %1, %0")},
+    {OP_CEIL,     ISA_AVX2,   VECTOR,  FLOATS, ANY, ASM("vround$p $$10, %1, %0")},
+    {OP_TRUNC,    ISA_AVX2,   VECTOR,  FLOATS, ANY, ASM("vround$p $$11, %1, %0")},
+    {OP_CONVERT,  ISA_AVX2,   BOTH,    ONLY(F16), ANY, ASM("vcvtph2ps %1, %0")},
+    {OP_CONVERT,  ISA_AVX2,   BOTH,    ANY, ONLY(F16), ASM("vcvtps2ph $$8, %1, %0")},
+    {OP_CONVERT,  ISA_AVX2,   WIDENS,  INTS,   INTS, ASM("vpmov$zx$w$W %1, %0")},
+    {OP_CONVERT,  ISA_AVX2,   VECTOR,  FLOATS, FLOATS, ASM("vcvt$p2$P %1, %0")},
+    {OP_CONVERT,  ISA_AVX2,   VECTOR,  ONLY(I32), FLOATS, ASM("vcvtdq2$P %1, %0")},
+    {OP_CONVERT,  ISA_AVX2,   VECTOR,  FLOATS, ONLY(I32), ASM("vcvtt$p2dq %1, %0")},
+
+    {OP_ADD,        ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 + $1")},
+    {OP_SUB,        ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 - $1")},
+    {OP_MUL,        ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 * $1")},
+    {OP_DIV,        ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 / $1")},
+    {OP_QUOTIENT,   ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 / $1")},
+    {OP_NEG,        ISA_GENERIC, BOTH,   ANY, ANY, VALUE("-$0")},
+    {OP_AND,        ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 & $1")},
+    {OP_OR,         ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 | $1")},
+    {OP_XOR,        ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 ^ $1")},
+    {OP_NOT,        ISA_GENERIC, SCALAR, ONLY(BOOL), ANY, VALUE("!$0")},
+    {OP_NOT,        ISA_GENERIC, BOTH,   ANY, ANY, VALUE("~$0")},
+    {OP_SHIFT_UP,   ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 << $1")},
+    {OP_SHIFT_DOWN, ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 >> $1")},
+    {OP_EQ,         ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 == $1")},
+    {OP_NE,         ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 != $1")},
+    {OP_LT,         ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 < $1")},
+    {OP_LE,         ISA_GENERIC, BOTH,   ANY, ANY, VALUE("$0 <= $1")},
+    {OP_SELECT,     ISA_GENERIC, SCALAR, ANY, ANY, VALUE("$0 ? $1 : $2")},
+    {OP_SELECT,     ISA_GENERIC, VECTOR, ANY, ANY, VALUE("BLEND($T, $U, $M, $1, $2)")},
+    {OP_LESSER,     ISA_GENERIC, SCALAR, ANY, ANY, VALUE("$0 < $1 ? $0 : $1")},
+    {OP_LESSER,     ISA_GENERIC, VECTOR, ANY, ANY, VALUE("BLEND($T, $U, $0 < $1, $0, $1)")},
+    {OP_GREATER,    ISA_GENERIC, SCALAR, ANY, ANY, VALUE("$0 > $1 ? $0 : $1")},
+    {OP_GREATER,    ISA_GENERIC, VECTOR, ANY, ANY, VALUE("BLEND($T, $U, $0 > $1, $0, $1)")},
+    {OP_BITCAST,    ISA_GENERIC, SCALAR, ANY, ANY, VALUE("PUN($T, $0)")},
+    {OP_BITCAST,    ISA_GENERIC, VECTOR, ANY, ANY, VALUE("($T)$0")},
+    {OP_CONVERT,    ISA_GENERIC, SCALAR, ANY, ANY, VALUE("($T)$0")},
+    {OP_CONVERT,    ISA_GENERIC, VECTOR, ANY, ANY, VALUE("$C")},
+    {OP_FMA,        ISA_GENERIC, SCALAR, ANY, ANY, VALUE("__builtin_fma$f($0, $1, $2)")},
+    {OP_SQRT,       ISA_GENERIC, SCALAR, ANY, ANY, VALUE("__builtin_sqrt$f($0)")},
+    {OP_RINT,       ISA_GENERIC, SCALAR, ANY, ANY, VALUE("__builtin_rint$f($0)")},
+    {OP_FLOOR,      ISA_GENERIC, SCALAR, ANY, ANY, VALUE("__builtin_floor$f($0)")},
+    {OP_CEIL,       ISA_GENERIC, SCALAR, ANY, ANY, VALUE("__builtin_ceil$f($0)")},
+    {OP_TRUNC,      ISA_GENERIC, SCALAR, ANY, ANY, VALUE("__builtin_trunc$f($0)")},
+};
+// clang-format on
+
+Spelling spelling_of(const Target *target, const Expr *e, int lanes)
+{
+    Dtype operand = e->in[e->arity - 1]->type.dtype, result = e->type.dtype;
+    unsigned when = lanes > 1 ? VECTOR : SCALAR;
+    if (lanes > 1 && lanes * dtype_size(result) == target->vector_bytes)
+        when |= FULL;
+    if (lanes > 1 && dtype_bits(result) != dtype_bits(operand))
+        when |= dtype_bits(result) > dtype_bits(operand) ? WIDENS : NARROWS;
+    for (const Row *row = rows; row < rows + COUNT_OF(rows); row++)
+        if (row->op == e->op && row->isa <= target->isa && (row->when & when) &&
+            (row->operands & ONLY(operand)) && (row->results & ONLY(result)))
+            return row->spelling;
+    if (lanes == 1)
+        fail(PLAIT_ERR_INTERNAL, "internal error: '%s' was not lowered", op_info[e->op].text);
+    return (Spelling){AS_LANES, NULL};
+}

@@ -1,0 +1,214 @@
+/* values.c: one let as C. */
+#include "emit/writer.h"
+
+#include "emit/spellings.h"
+#include "ir/evaluate.h"
+
+static bool travels_as_double(Type type)
+{
+    return type.dtype != BOOL && dtype_size(type.dtype) * type.lanes < 16 &&
+           (type.lanes > 1 || (type.dtype != F32 && type.dtype != F64));
+}
+
+static const char *constraint_for(const Writer *w, Type type)
+{
+    return type.dtype == BOOL && has_mask_registers(w) ? "Yk" : "v";
+}
+
+const char *asm_input(Writer *w, Type type, const char *text)
+{
+    return say(w, travels_as_double(type) ? "\"%s\"(PUN(f64, %s))" : "\"%s\"(%s)", constraint_for(w, type), text);
+}
+
+void write_instruction(Writer *w, const char *name, Type type, const char *instruction, const char *inputs)
+{
+    const char *type_text = type_name(w, type);
+    if (travels_as_double(type))
+        write_line(w, "f64 %s_; __asm__(\"%s\" : \"=v\"(%s_) : %s); %s %s = PUN(%s, %s_);", name,
+                   instruction, name, inputs, type_text, name, type_text, name);
+    else
+        write_line(w, "%s %s; __asm__(\"%s\" : \"=%s\"(%s) : %s);", type_text, name, instruction,
+                   constraint_for(w, type), name, inputs);
+}
+
+/* ---- Ops that have a row in the table ---- */
+
+static const char *width_letter(Dtype dtype)
+{
+    return (const char *[]){"b", "w", "d", "q"}[__builtin_ctz((unsigned)dtype_size(dtype))];
+}
+
+static const char *placeholder(Writer *w, const Expr *e, Type type, const char *const *operands, char key)
+{
+    Dtype operand = e->in[e->arity - 1]->type.dtype;
+    bool is_unsigned = dtype_is(operand, KIND_UNSIGNED);
+    switch (key) {
+    case 'T': return type_name(w, type);
+    case 'U': return type_name(w, (Type){dtype_of(KIND_UNSIGNED, dtype_bits(type.dtype)), type.lanes});
+    case 'M': return mask_like(w, e->in[0], type.dtype);
+    case 'C': return converted(w, operands[0], e->in[0]->type, type.dtype);
+    case 'f': return operand == F32 ? "f" : "";
+    case 'p': return operand == F32 ? "ps" : "pd";
+    case 'P': return type.dtype == F32 ? "ps" : "pd";
+    case 'w': return width_letter(operand);
+    case 'W': return width_letter(type.dtype);
+    case 'u': return is_unsigned ? "u" : "";
+    case 's': return is_unsigned ? "u" : "s";
+    case 'z': return is_unsigned ? "z" : "s";
+    case 'b': return say(w, "%d", dtype_bits(type.dtype) * type.lanes);
+    case '$': return "$";
+    default: return operands[key - '0'];
+    }
+}
+
+static const char *fill(Writer *w, const char *pattern, const Expr *e, Type type, const char *const *operands)
+{
+    Text text = {.arena = &w->cx->arena};
+    for (const char *at = pattern; *at; at++) {
+        if (*at == '$')
+            text_add(&text, "%s", placeholder(w, e, type, operands, *++at));
+        else
+            text_add_bytes(&text, at, 1);
+    }
+    return text_string(&text);
+}
+
+static void write_spelled(Writer *w, const char *name, const Expr *e)
+{
+    Type type = e->type;
+    Spelling spelling = spelling_of(w->target, e, type.lanes);
+    const char *operands[3];
+    Text inputs = {.arena = &w->cx->arena};
+    for (int i = 0; i < e->arity; i++) {
+        operands[i] = atom_text(w, e->in[i]);
+        if (spelling.form == AS_LANES)
+            operands[i] = say(w, "%s[l]", operands[i]);
+        if (spelling.form == AS_INSTRUCTION)
+            text_add(&inputs, i ? ", %s" : "%s", asm_input(w, e->in[i]->type, operands[i]));
+    }
+    if (spelling.form == AS_INSTRUCTION) {
+        write_instruction(w, name, type, fill(w, spelling.text, e, type, operands), inputs.data);
+    } else if (spelling.form == AS_LANES) {
+        const char *lane = fill(w, spelling_of(w->target, e, 1).text, e, scalar_type(type.dtype), operands);
+        write_line(w, "%s %s; for (int l = 0; l < %d; l++) %s[l] = %s;", type_name(w, type), name, type.lanes, name, lane);
+    } else {
+        const char *value = fill(w, spelling.text, e, type, operands);
+        if (op_is(e->op, COMPARES) && type.lanes > 1) {
+            Type compared = {dtype_of(KIND_SIGNED, dtype_bits(e->in[0]->type.dtype)), type.lanes};
+            value = converted(w, say(w, "(%s)(%s)", type_name(w, compared), value), compared, mask_vector(w, type.lanes).dtype);
+        }
+        write_line(w, "%s %s = %s;", type_name(w, type), name, value);
+    }
+}
+
+/* ---- Ops that carry data, or cross lanes ---- */
+
+/* `count` entries from `first` on, wrapping round. */
+static const char *table_text(Writer *w, Dtype dtype, const Table *table, int first, int count)
+{
+    Text text = {.arena = &w->cx->arena};
+    for (int i = first; i < first + count; i++) {
+        Bits entry = table ? table->entries[i % table->count] : (Bits)i;
+        text_add(&text, i > first ? ", %s" : "%s", constant_text(w, dtype, entry));
+    }
+    return text.data;
+}
+
+static const char *numbers(Writer *w, Type type, const Table *table, int first)
+{
+    Dtype spelled = dtype_is(type.dtype, KIND_FLOAT) || table ? type.dtype : I32;
+    return say(w, "((%s){%s})", type_name(w, type), table_text(w, spelled, table, first, type.lanes));
+}
+
+/* A table that fits one or two registers is a permutation of those. */
+static void write_lookup(Writer *w, const char *name, const Expr *e)
+{
+    Type type = e->type;
+    const Table *table = e->table;
+    int size = dtype_size(type.dtype);
+    const char *position = atom_text(w, e->in[0]);
+    if (type.lanes > 1 && table->count * size <= w->target->lookup_bytes && (size == 4 || has_mask_registers(w))) {
+        Type whole = {type.dtype, (uint8_t)(w->target->vector_bytes / size)};
+        char width = has_mask_registers(w) ? 'g' : 't';
+        const char *letter = width_letter(type.dtype), *low = numbers(w, whole, table, 0);
+        if (table->count <= whole.lanes)
+            write_instruction(w, name, type, say(w, "vperm%s %%2, %%%c1, %%%c0", letter, width, width),
+                              say(w, "\"v\"(%s), \"v\"(%s)", position, low));
+        else
+            write_instruction(w, name, type, say(w, "vpermi2%s %%3, %%2, %%g0", letter),
+                              say(w, "\"0\"((%s)%s), \"v\"(%s), \"v\"(%s)", type_name(w, type), position, low,
+                                  numbers(w, whole, table, whole.lanes)));
+        return;
+    }
+    write_line(w, "static const %s %s_[] = {%s};", type_name(w, scalar_type(type.dtype)), name,
+               table_text(w, type.dtype, table, 0, table->count));
+    if (type.lanes == 1)
+        write_line(w, "%s %s = %s_[%s & %d];", type_name(w, type), name, name, position, table->count - 1);
+    else
+        write_line(w, "%s %s; for (int l = 0; l < %d; l++) %s[l] = %s_[%s[l] & %d];", type_name(w, type),
+                   name, type.lanes, name, name, position, table->count - 1);
+}
+
+/* The double-precision function serves both widths. The lanes are copied inside the branch, so
+ * that only there do they have to be in memory. */
+static void write_libm(Writer *w, const char *name, const Expr *e)
+{
+    const char *function = op_info[e->bits].text, *type = type_name(w, e->type);
+    const char *rare = atom_text(w, e->in[0]), *fast = atom_text(w, e->in[1]);
+    const char *x = atom_text(w, e->in[2]), *y = atom_text(w, e->in[3]);
+    bool is_binary = op_info[e->bits].arity == 2;
+    if (e->type.lanes == 1) {
+        write_line(w, "%s %s = %s ? __builtin_%s(%s%s%s) : %s;", type, name, rare, function, x,
+                   is_binary ? ", " : "", is_binary ? y : "", fast);
+        return;
+    }
+    write_line(w, "%s %s = %s;", type, name, fast);
+    const char *any = has_mask_registers(w) ? rare : say(w, "ANY_%d(%s)", 8 * w->target->vector_bytes, rare);
+    write_line(w, "if (__builtin_expect(%s != 0, 0)) {", any);
+    write_line(w, "    %s r = %s, x = %s, y = %s;", type, name, x, y);
+    write_line(w, "    for (int l = 0; l < %d; l++) if (%s) r[l] = __builtin_%s(x[l]%s);", e->type.lanes,
+               mask_lane(w, e->in[0]), function, is_binary ? ", y[l]" : "");
+    write_line(w, "    %s = r;", name);
+    write_line(w, "}");
+}
+
+static const char *vector_value(Writer *w, const Expr *e)
+{
+    Type type = e->type;
+    if (e->op == OP_LANE_IDS)
+        return numbers(w, type, NULL, 0);
+    if (e->op == OP_ADDRESS)
+        return say(w, "(i64)(%s)", element_address(w, e->in[0]));
+    const char *operand = atom_text(w, e->in[0]);
+    Type mask = type.dtype == BOOL && !has_mask_registers(w) ? mask_vector(w, type.lanes) : type;
+    const char *lane = type_name(w, scalar_type(mask.dtype));
+    switch (e->op) {
+    case OP_FIRST_LANE: return say(w, "%s[0]", operand);
+    case OP_SHUFFLE:
+        return say(w, "SHUFFLE(%s, %s, %s, %s)", type_name(w, (Type){dtype_of(KIND_SIGNED, dtype_bits(type.dtype)), type.lanes}),
+                   operand, atom_text(w, e->in[1]), table_text(w, I32, e->table, 0, type.lanes));
+    case OP_LANES_BELOW:
+        return has_mask_registers(w) ? say(w, "__builtin_ia32_bzhi_di(-1, %s)", operand)
+                                     : say(w, "%s < (%s)%s", numbers(w, mask, NULL, 0), lane, operand);
+    default:
+        EXPECT(e->op == OP_SPLAT);
+        if (type.dtype != BOOL)
+            return say(w, "SPLAT(%s, %s)", type_name(w, type), operand);
+        return has_mask_registers(w) ? say(w, "-(i64)%s", operand) : say(w, "SPLAT(%s, (%s)-%s)", type_name(w, type), lane, operand);
+    }
+}
+
+void write_value(Writer *w, const char *name, const Expr *e)
+{
+    if (e->op == OP_LOAD)
+        write_load(w, name, e);
+    else if (e->op == OP_LOOKUP)
+        write_lookup(w, name, e);
+    else if (e->op == OP_LIBM)
+        write_libm(w, name, e);
+    else if (is_elementwise(e->op))
+        write_spelled(w, name, e);
+    else
+        write_line(w, "%s %s = %s;", type_name(w, e->type), name,
+                   e->op == OP_VAR || is_const(e) ? atom_text(w, e) : vector_value(w, e));
+}

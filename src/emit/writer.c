@@ -1,0 +1,133 @@
+#include "emit/writer.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+void write_line(Writer *w, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    text_add(&w->code, "%*s", 4 * w->depth, "");
+    text_add_list(&w->code, format, args);
+    text_add_bytes(&w->code, "\n", 1);
+    va_end(args);
+}
+
+void declare(Writer *w, const char *declaration)
+{
+    struct MapEntry *entry = map_text_entry(&w->cx->arena, &w->declared, declaration);
+    if (!entry->key)
+        text_add(&w->declarations, "%s\n", declaration);
+    entry->key = declaration;
+}
+
+const char *new_name(Writer *w, const void *thing, char prefix)
+{
+    const char *name = say(w, "%c%d", prefix, w->name_count++);
+    map_put(&w->cx->arena, &w->names, thing, name);
+    return name;
+}
+
+/* ---- Types ---- */
+
+bool has_mask_registers(const Writer *w)
+{
+    return w->target->isa >= ISA_AVX512;
+}
+
+Type mask_vector(const Writer *w, int lanes)
+{
+    return (Type){dtype_of(KIND_SIGNED, 8 * w->target->vector_bytes / lanes), (uint8_t)lanes};
+}
+
+/* Narrow floats are only ever moved, so they are held as integers. */
+static const char *scalar_name(Dtype dtype)
+{
+    static const char *const names[DTYPE_COUNT] = {
+        [BOOL] = "_Bool", [I8] = "i8",   [I16] = "i16",  [I32] = "i32", [I64] = "i64",
+        [U8] = "u8",      [U16] = "u16", [U32] = "u32",  [U64] = "u64", [F16] = "u16",
+        [BF16] = "u16",   [F32] = "f32", [F64] = "f64", [INDEX] = "i64",
+    };
+    return names[dtype];
+}
+
+const char *type_name(Writer *w, Type type)
+{
+    if (type.lanes == 1)
+        return scalar_name(type.dtype);
+    if (type.dtype == BOOL && has_mask_registers(w))
+        return scalar_name(dtype_of(KIND_UNSIGNED, type.lanes < 8 ? 8 : type.lanes));
+    if (type.dtype == BOOL)
+        return type_name(w, mask_vector(w, type.lanes));
+    const Expr *key = ex_const(w->cx, type, 0);
+    const char *name = map_get(&w->names, key);
+    if (!name) {
+        map_put(&w->cx->arena, &w->names, key, name = say(w, "%sx%d", scalar_name(type.dtype), type.lanes));
+        declare(w, say(w, "typedef %s %s __attribute__((vector_size(%d)));", scalar_name(type.dtype), name,
+                       dtype_size(type.dtype) * type.lanes));
+    }
+    return name;
+}
+
+const char *loose_type_name(Writer *w, Type type)
+{
+    const char *name = type_name(w, type);
+    declare(w, say(w, "typedef %s loose_%s __attribute__((aligned(1), may_alias));", name, name));
+    return say(w, "loose_%s", name);
+}
+
+const char *converted(Writer *w, const char *text, Type from, Dtype to)
+{
+    int bits = dtype_bits(from.dtype), wanted = dtype_bits(to);
+    if (from.dtype == to)
+        return text;
+    Type next = {to, from.lanes};
+    if (dtype_is(to, KIND_INT) && (wanted > 2 * bits || bits > 2 * wanted))
+        next.dtype = dtype_of(dtype_info[from.dtype].kind, wanted > bits ? 2 * bits : bits / 2);
+    return converted(w, say(w, "__builtin_convertvector(%s, %s)", text, type_name(w, next)), next, to);
+}
+
+const char *mask_like(Writer *w, const Expr *e, Dtype like)
+{
+    return converted(w, atom_text(w, e), mask_vector(w, e->type.lanes), dtype_of(KIND_SIGNED, dtype_bits(like)));
+}
+
+const char *mask_lane(Writer *w, const Expr *e)
+{
+    return say(w, has_mask_registers(w) ? "%s >> l & 1" : "%s[l]", atom_text(w, e));
+}
+
+/* ---- Atoms ---- */
+
+/* Floats are a hexadecimal integer times a power of two: exact, and the same in every locale. */
+const char *constant_text(Writer *w, Dtype dtype, Bits bits)
+{
+    if (dtype != F32 && dtype != F64) {
+        if (dtype == INDEX || (dtype == I32 && (int64_t)bits != INT32_MIN))
+            return say(w, (int64_t)bits < 0 ? "(%" PRId64 "%s)" : "%" PRId64 "%s", (int64_t)bits, dtype == INDEX ? "LL" : "");
+        return say(w, "(%s)0x%" PRIx64, scalar_name(dtype), bits_wrap(dtype_of(KIND_UNSIGNED, dtype_bits(dtype)), bits));
+    }
+    double value = bits_to_real(dtype, bits);
+    if (!isfinite(value))
+        return say(w, "PUN(%s, (u%d)0x%" PRIx64 ")", scalar_name(dtype), dtype_bits(dtype), bits);
+    int exponent;
+    uint64_t significand = (uint64_t)ldexp(frexp(fabs(value), &exponent), 53);
+    int zeros = significand ? __builtin_ctzll(significand) : 53;
+    return say(w, signbit(value) ? "(-0x%" PRIx64 "p%d%s)" : "0x%" PRIx64 "p%d%s", significand >> zeros,
+               exponent - 53 + zeros, dtype == F32 ? "f" : "");
+}
+
+const char *atom_text(Writer *w, const Expr *e)
+{
+    if (!is_const(e)) {
+        const char *name = map_get(&w->names, e);
+        EXPECT(name);
+        return name;
+    }
+    Type type = e->type;
+    if (type.lanes == 1)
+        return constant_text(w, type.dtype, e->bits);
+    if (type.dtype != BOOL)
+        return say(w, "SPLAT(%s, %s)", type_name(w, type), constant_text(w, type.dtype, e->bits));
+    return say(w, has_mask_registers(w) ? "(%s)%d" : "SPLAT(%s, %d)", type_name(w, type), -(int)e->bits);
+}

@@ -1,0 +1,66 @@
+/* writer.h: what the parts of the C renderer share: types, names, constants and lines. */
+#ifndef PLAIT_EMIT_WRITER_H
+#define PLAIT_EMIT_WRITER_H
+
+#include "base/target.h"
+#include "base/text.h"
+#include "ir/stmt.h"
+
+typedef struct {
+    Context *cx;
+    const Target *target;
+    Text declarations; /* of the types, tables and functions that the code has used */
+    Map declared;
+    Text code;
+    int depth;
+    Map names; /* of variables and buffers; of a type, by its zero */
+    int name_count;
+} Writer;
+
+#define say(w, ...) format(&(w)->cx->arena, __VA_ARGS__)
+
+void write_line(Writer *w, const char *format, ...) PRINTF_LIKE(2);
+
+/* Adds `declaration` unless it is there already. */
+void declare(Writer *w, const char *declaration);
+
+const char *new_name(Writer *w, const void *thing, char prefix);
+
+/* A vector of bool is an integer where the ISA has mask registers. Elsewhere it is the signed
+ * integer vector of its lane count that fills a register. */
+const char *type_name(Writer *w, Type type);
+bool has_mask_registers(const Writer *w);
+Type mask_vector(const Writer *w, int lanes);
+
+/* For a pointer that may be unaligned and may alias anything. */
+const char *loose_type_name(Writer *w, Type type);
+
+/* A variable or a constant. */
+const char *atom_text(Writer *w, const Expr *e);
+const char *constant_text(Writer *w, Dtype dtype, Bits bits);
+
+/* The vector `text` converted to `to`, through widths that compilers do not take apart. */
+const char *converted(Writer *w, const char *text, Type from, Dtype to);
+
+/* The mask `e` as an integer vector with lanes as wide as `like`. */
+const char *mask_like(Writer *w, const Expr *e, Dtype like);
+
+/* Whether lane `l` of the mask `e` is set. */
+const char *mask_lane(Writer *w, const Expr *e);
+
+/* ---- values.c, memory.c ---- */
+
+/* Declares `name` and sets it to `e`, whose operands are atoms. */
+void write_value(Writer *w, const char *name, const Expr *e);
+
+/* The asm operand for `text`, of `type`. Vectors under 16 bytes travel as a double. */
+const char *asm_input(Writer *w, Type type, const char *text);
+
+/* Declares `name`, and runs `instruction` with it as %0 and `inputs` after it. */
+void write_instruction(Writer *w, const char *name, Type type, const char *instruction, const char *inputs);
+
+const char *element_address(Writer *w, const Expr *load);
+void write_load(Writer *w, const char *name, const Expr *load);
+void write_store(Writer *w, const Expr *target, const Expr *value, bool streams);
+
+#endif

@@ -1,0 +1,13 @@
+/* passes.h: the passes of lowering, in their order. Each file says what its pass needs. */
+#ifndef PLAIT_LOWER_PASSES_H
+#define PLAIT_LOWER_PASSES_H
+
+#include "base/target.h"
+#include "ir/stmt.h"
+
+typedef void Pass(Context *cx, const Target *target, Func *func);
+
+Pass erase_blocks, tighten_loops, form_launches, place_buffers, flatten_buffers, expand_ops,
+    vectorize_loops, unroll_loops, keep_state_in_registers, expand_indices, hoist_values;
+
+#endif

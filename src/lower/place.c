@@ -1,0 +1,174 @@
+/* place.c: move each temporary into the innermost loop that holds all its uses, shrink it to what
+ * one iteration of that loop touches, and choose its memory.
+ *
+ * Needs: no temporary carries a value from one iteration of that loop to another, which is so
+ * for loops that the schedule fused.
+ */
+#include "lower/passes.h"
+
+#include "ir/index.h"
+
+enum { STACK_BUDGET = 48 << 10, CACHE_LINE = 64 };
+
+typedef struct {
+    const Expr *element;
+    Body around; /* the launch and loops, outermost first */
+} Use;
+
+typedef LIST(Use) Uses;
+
+typedef struct {
+    Context *cx;
+    Map uses;        /* by buffer */
+    Map stack_bytes; /* by launch */
+    Rewriter moved;
+} Placer;
+
+static void find_uses(Placer *p, Body body, Body around)
+{
+    Arena *arena = &p->cx->arena;
+    EACH (each, body) {
+        Stmt *stmt = *each;
+        Body deeper = {around.at, around.count, around.count};
+        if (stmt->kind == STMT_LOOP || stmt->kind == STMT_LAUNCH)
+            PUSH(arena, deeper, stmt);
+        find_uses(p, stmt->body, deeper);
+        find_uses(p, stmt->otherwise, deeper);
+        Exprs nodes = stmt->kind == STMT_STORE ? body_nodes(p->cx, body_of(p->cx, stmt)) : (Exprs){0};
+        EACH (node, nodes) {
+            Uses *uses = (*node)->op == OP_LOAD ? map_get(&p->uses, (*node)->buffer) : NULL;
+            if (uses)
+                PUSH(arena, *uses, (Use){*node, around});
+        }
+    }
+}
+
+static Exprs vars_below(Context *cx, const Use *use, int depth)
+{
+    Exprs vars = {0};
+    for (int i = depth; i < use->around.count; i++)
+        PUSH(&cx->arena, vars, use->around.at[i]->loop.var);
+    return vars;
+}
+
+/* One more than the most that `index` reaches as `vars` run, if it never falls. Else NULL. */
+static const Expr *reach_of(Context *cx, const Expr *index, Exprs vars)
+{
+    EACH (var, vars) {
+        const Expr *step = ix_coefficient(cx, index, *var);
+        if (!step || step->min < 0 || depends_on_any(cx, step, vars))
+            return NULL;
+        index = substitute(cx, index, *var, ix_offset(cx, (*var)->var->extent, -1));
+    }
+    return ix_offset(cx, index, 1);
+}
+
+/* The part of a buffer that one iteration at some depth touches. */
+typedef struct {
+    const Expr **starts, **extents;
+    const Expr *count;
+} Window;
+
+static Window window_at(Context *cx, const Buffer *buffer, Uses uses, int depth)
+{
+    Window window = {NEW(&cx->arena, const Expr *, buffer->rank), NEW(&cx->arena, const Expr *, buffer->rank), NULL};
+    for (int d = 0; d < buffer->rank; d++) {
+        const Expr *start = NULL, *extent = ix(cx, 0);
+        for (int i = 0; i < uses.count && extent && depth > 0; i++) {
+            const Expr *index = uses.at[i].element->in[LOAD_INDICES + d];
+            Exprs vars = vars_below(cx, &uses.at[i], depth);
+            const Expr *moving = ix_terms_with(cx, index, vars), *fixed = ix_sub(cx, index, moving);
+            const Expr *reach = reach_of(cx, moving, vars);
+            extent = reach && (!start || start == fixed) ? ix_max(cx, extent, reach) : NULL;
+            start = fixed;
+        }
+        bool shrinks = extent && depth > 0 && !prove_less(cx, buffer->shape[d], extent);
+        window.starts[d] = shrinks ? start : ix(cx, 0);
+        window.extents[d] = shrinks ? extent : buffer->shape[d];
+    }
+    window.count = ix_product(cx, window.extents, buffer->rank);
+    return window;
+}
+
+static int common_depth(Uses uses)
+{
+    Body first = uses.at[0].around;
+    int depth = first.count;
+    EACH (use, uses) {
+        int same = 0;
+        while (same < depth && same < use->around.count && use->around.at[same] == first.at[same])
+            same++;
+        depth = same;
+    }
+    return depth;
+}
+
+/* Inside a vector loop a temporary can only be a single value, which then becomes a vector. */
+static int depth_for(Context *cx, const Buffer *buffer, Uses uses)
+{
+    int depth = common_depth(uses);
+    for (int i = 1; i < depth; i++)
+        if (uses.at[0].around.at[i]->loop.kind == LOOP_VECTORIZED && !is_int(window_at(cx, buffer, uses, depth).count, 1))
+            return i;
+    return depth;
+}
+
+static void choose_memory(Placer *p, Stmt *allocate, Stmt *launch)
+{
+    Context *cx = p->cx;
+    Buffer *buffer = allocate->allocate.buffer;
+    const Expr *bytes = buffer_bytes(cx, buffer);
+    int64_t *used = map_get(&p->stack_bytes, launch);
+    if (!used)
+        map_put(&cx->arena, &p->stack_bytes, launch, used = NEW(&cx->arena, int64_t, 1));
+    if (is_const(bytes) && *used + bytes->max <= STACK_BUDGET) {
+        buffer->scope = SCOPE_STACK;
+        *used += bytes->max;
+        return;
+    }
+    buffer->scope = SCOPE_SCRATCH;
+    allocate->allocate.offset = launch->launch.scratch_bytes;
+    const Expr *lines = ix_ceil_div(cx, bytes, ix(cx, CACHE_LINE));
+    launch->launch.scratch_bytes = ix_add(cx, launch->launch.scratch_bytes, ix_scale(cx, lines, CACHE_LINE));
+}
+
+static void place(Placer *p, Body *root, const Buffer *old, Uses uses)
+{
+    Context *cx = p->cx;
+    int depth = depth_for(cx, old, uses);
+    Window window = window_at(cx, old, uses, depth);
+    bool is_single = depth > 0 && is_int(window.count, 1);
+    Buffer *buffer = buffer_new(cx, old->name, old->type, is_single ? SCOPE_REGISTER : SCOPE_SHARED,
+                                window.extents, is_single ? 0 : old->rank);
+    EACH (use, uses) {
+        const Expr *indices[old->rank + 1];
+        for (int d = 0; d < old->rank; d++)
+            indices[d] = ix_sub(cx, use->element->in[LOAD_INDICES + d], window.starts[d]);
+        rewrite_as(&p->moved, use->element, ex_load(cx, buffer, indices, use->element->in[LOAD_MASK]));
+    }
+    Stmt *allocate = stmt_allocate(cx, buffer);
+    if (depth > 0 && !is_single)
+        choose_memory(p, allocate, uses.at[0].around.at[0]);
+    body_insert(cx, depth > 0 ? &uses.at[0].around.at[depth - 1]->body : root, 0, allocate);
+}
+
+void place_buffers(Context *cx, const Target *target, Func *func)
+{
+    (void)target;
+    Placer p = {.cx = cx, .moved = {.cx = cx}};
+    Body old = func->body;
+    func->body = (Body){0};
+    EACH (stmt, old) {
+        if ((*stmt)->kind == STMT_ALLOCATE)
+            map_put(&cx->arena, &p.uses, (*stmt)->allocate.buffer, NEW(&cx->arena, Uses, 1));
+        else
+            PUSH(&cx->arena, func->body, *stmt);
+    }
+    find_uses(&p, func->body, (Body){0});
+    EACH (stmt, old) {
+        const Uses *uses = (*stmt)->kind == STMT_ALLOCATE ? map_get(&p.uses, (*stmt)->allocate.buffer) : NULL;
+        if (uses && uses->count > 0)
+            place(&p, &func->body, (*stmt)->allocate.buffer, *uses);
+    }
+    body_rewrite(&p.moved, func->body);
+}

@@ -1,0 +1,91 @@
+/* tighten.c: turn the predicates that splitting left into loop bounds.
+ *
+ * A condition on all of a loop's body moves out of the loop, or shortens it. So a tile at the
+ * edge is a shorter loop, and no vector is masked for a tail that it is not in.
+ * Leaves: extents that may be negative, and no loop of one iteration.
+ */
+#include "lower/passes.h"
+
+#include "ir/index.h"
+
+static Exprs guards_of(Context *cx, const Stmt *stmt)
+{
+    bool is_guard = stmt->kind == STMT_IF && stmt->otherwise.count == 0;
+    return is_guard ? conjuncts_of(cx, stmt->condition) : (Exprs){0};
+}
+
+static bool guards_all(Context *cx, Body body, const Expr *condition)
+{
+    EACH (stmt, body)
+        if (position_in(guards_of(cx, *stmt), condition) < 0)
+            return false;
+    return true;
+}
+
+static Body without_guard(Context *cx, Body body, const Expr *dropped)
+{
+    Body freed = {0};
+    EACH (stmt, body) {
+        const Expr *rest = ex_bool(cx, true);
+        Exprs guards = guards_of(cx, *stmt);
+        EACH (guard, guards)
+            rest = *guard == dropped ? rest : ex_and(cx, rest, *guard);
+        body_extend(cx, &freed, body_guarded(cx, rest, (*stmt)->body));
+    }
+    return freed;
+}
+
+/* The n for which `condition` says var < n, or NULL. */
+static const Expr *limit_from(Context *cx, const Expr *condition, const Expr *var)
+{
+    if (condition->op != OP_LT || condition->in[0]->type.dtype != INDEX)
+        return NULL;
+    const Expr *excess = ix_sub(cx, condition->in[0], condition->in[1]);
+    const Expr *step = ix_coefficient(cx, excess, var);
+    if (!step || step->min < 1)
+        return NULL;
+    return ix_ceil_div(cx, ix_sub(cx, ix_mul(cx, step, var), excess), step);
+}
+
+static Body tighten_loop(Context *cx, Stmt *loop)
+{
+    const Expr *var = loop->loop.var, *outside = ex_bool(cx, true);
+    Exprs guards = guards_of(cx, loop->body.at[0]);
+    EACH (guard, guards) {
+        const Expr *limit = limit_from(cx, *guard, var);
+        if ((!limit && depends_on(cx, *guard, var)) || !guards_all(cx, loop->body, *guard))
+            continue;
+        if (limit)
+            loop->loop.extent = ix_min(cx, loop->loop.extent, limit);
+        else
+            outside = ex_and(cx, outside, *guard);
+        loop->body = without_guard(cx, loop->body, *guard);
+    }
+    return body_guarded(cx, outside, body_of(cx, loop));
+}
+
+static Body tighten(Context *cx, Body body)
+{
+    Body tightened = {0};
+    EACH (each, body) {
+        Stmt *stmt = *each;
+        if (stmt->kind == STMT_LOOP && stmt->loop.extent->max <= 1) {
+            body_extend(cx, &tightened, tighten(cx, body_repeated(cx, stmt->loop.var, stmt->body)));
+            continue;
+        }
+        stmt->body = tighten(cx, stmt->body);
+        if (stmt->kind == STMT_LOOP)
+            body_extend(cx, &tightened, stmt->body.count > 0 ? tighten_loop(cx, stmt) : stmt->body);
+        else if (stmt->kind == STMT_IF && stmt->otherwise.count == 0)
+            body_extend(cx, &tightened, body_guarded(cx, stmt->condition, stmt->body));
+        else
+            PUSH(&cx->arena, tightened, stmt);
+    }
+    return tightened;
+}
+
+void tighten_loops(Context *cx, const Target *target, Func *func)
+{
+    (void)target;
+    func->body = tighten(cx, func->body);
+}

@@ -1,0 +1,52 @@
+/* unroll.c: write out the loops that are marked for it. One that a predicate cuts short keeps its
+ * loop for the edge, and is written out for where it runs in full. */
+#include "lower/passes.h"
+
+#include "ir/index.h"
+
+
+/* Each copy gets an if of its own when it declares something, to keep the declarations apart. */
+static Body copies_of(Context *cx, const Stmt *loop, int64_t count)
+{
+    Body copies = {0};
+    for (int64_t i = 0; i < count; i++) {
+        Body copy = body_copy(cx, loop->body);
+        body_substitute(cx, copy, loop->loop.var, ix(cx, i));
+        bool declares = false;
+        EACH (stmt, copy)
+            declares |= (*stmt)->kind == STMT_ALLOCATE || (*stmt)->kind == STMT_LET;
+        body_extend(cx, &copies, declares ? body_of(cx, stmt_if(cx, ex_bool(cx, true), copy)) : copy);
+    }
+    return copies;
+}
+
+static Body unroll(Context *cx, Stmt *loop)
+{
+    int64_t count = loop->loop.extent->max;
+    Body copies = copies_of(cx, loop, count);
+    if (is_const(loop->loop.extent))
+        return copies;
+    loop->loop.kind = LOOP_SERIAL;
+    Stmt *choice = stmt_if(cx, ix_less(cx, ix(cx, count - 1), loop->loop.extent), copies);
+    choice->otherwise = body_of(cx, loop);
+    return body_of(cx, choice);
+}
+
+static Body unroll_in(Context *cx, Body body)
+{
+    Body done = {0};
+    EACH (each, body) {
+        Stmt *stmt = *each;
+        stmt->body = unroll_in(cx, stmt->body);
+        stmt->otherwise = unroll_in(cx, stmt->otherwise);
+        bool unrolls = stmt->kind == STMT_LOOP && stmt->loop.kind == LOOP_UNROLLED;
+        body_extend(cx, &done, unrolls ? unroll(cx, stmt) : body_of(cx, stmt));
+    }
+    return done;
+}
+
+void unroll_loops(Context *cx, const Target *target, Func *func)
+{
+    (void)target;
+    func->body = unroll_in(cx, func->body);
+}

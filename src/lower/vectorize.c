@@ -1,0 +1,320 @@
+/* vectorize.c: turn each vectorised loop into whole vectors and a masked tail.
+ *
+ * Needs:  flat buffers, and only ops that the target has.
+ * Leaves: as many lanes as fill a register with the loop's widest type. A reduction over the loop
+ *         runs in vector accumulators, which merge into its state afterwards in a fixed order.
+ */
+#include "lower/passes.h"
+
+#include "base/text.h"
+#include "ir/index.h"
+#include "lower/tile.h"
+#include "lower/widen.h"
+
+enum { MAX_INTERLEAVE = 16 };
+
+typedef struct {
+    const Stmt *store;
+    Exprs accumulators[MAX_INTERLEAVE];
+} Reduction;
+
+typedef struct {
+    Context *cx;
+    const Target *target;
+    const Stmt *loop;
+    int lanes, copies;
+    LIST(Reduction) reductions;
+} Vectorizer;
+
+static const Expr *new_register(Vectorizer *v, Body *body, const Buffer *like)
+{
+    Context *cx = v->cx;
+    const char *name = format(&cx->arena, "%s_%u", like->name, cx->next_id);
+    Buffer *buffer = buffer_new(cx, name, (Type){like->type.dtype, (uint8_t)v->lanes}, SCOPE_REGISTER, NULL, 0);
+    PUSH(&cx->arena, *body, stmt_allocate(cx, buffer));
+    return ex_load(cx, buffer, NULL, NULL);
+}
+
+static const Expr *misalignment(Context *cx, const Expr *element, int bytes)
+{
+    const Expr *address = ex_make(cx, OP_ADDRESS, scalar_type(INDEX), 0, &element, 1);
+    return ix_mod(cx, address, ix(cx, bytes));
+}
+
+/* ---- One step of the loop ---- */
+
+/* Only a whole, aligned vector can bypass the caches. */
+static Body stream_if_aligned(Context *cx, Stmt *store)
+{
+    const Expr *target = store->store.targets.at[0];
+    int bytes = dtype_size(target->type.dtype) * target->type.lanes;
+    Stmt *plain = stmt_copy(cx, store);
+    plain->store.streams = false;
+    if (bytes < 16 || !is_true(target->in[LOAD_MASK]) || !is_int(target->in[LOAD_STEP], 1))
+        return body_of(cx, plain);
+    /* The value is computed once, before the branch. */
+    const Expr *value = ex_var(cx, "streamed", target->type);
+    Body body = body_of(cx, stmt_new(cx, (Stmt){.kind = STMT_LET, .let = {value, store->store.values.at[0]}}));
+    store->store.values.at[0] = plain->store.values.at[0] = value;
+    const Expr *first = ex_load(cx, target->buffer, &target->in[LOAD_INDICES], NULL);
+    Stmt *choice = stmt_if(cx, ix_less(cx, misalignment(cx, first, bytes), ix(cx, 1)), body_of(cx, store));
+    choice->otherwise = body_of(cx, plain);
+    PUSH(&cx->arena, body, choice);
+    return body;
+}
+
+static Body widen_store(Vectorizer *v, Widener *w, int copy, const Stmt *scalar)
+{
+    Context *cx = v->cx;
+    Stmt *store = stmt_copy(cx, scalar);
+    Exprs targets = store->store.targets, values = store->store.values;
+    bool accumulates = false;
+    EACH (reduction, v->reductions) {
+        for (int i = 0; i < targets.count && reduction->store == scalar; i++)
+            widen_as(w, targets.at[i], reduction->accumulators[copy].at[i]);
+        accumulates |= reduction->store == scalar;
+    }
+    for (int i = 0; i < targets.count; i++) {
+        bool in_register = accumulates || targets.at[i]->buffer->scope == SCOPE_REGISTER;
+        targets.at[i] = in_register ? widen(w, targets.at[i]) : widen_target(w, targets.at[i]);
+        values.at[i] = widen_fully(w, values.at[i]);
+        if (in_register && store->store.reducer)
+            values.at[i] = ex_select(cx, w->mask, values.at[i], targets.at[i]);
+    }
+    if (targets.at[0]->op != OP_LOAD)
+        return (Body){0}; /* no lane is active */
+    return store->store.streams ? stream_if_aligned(cx, store) : body_of(cx, store);
+}
+
+static Body widen_body(Vectorizer *v, Widener *copies, int count, Body body);
+
+static void set_mask(Widener *w, const Expr *mask)
+{
+    w->mask = mask;
+    w->done = (Map){0};
+}
+
+/* A condition that differs between lanes becomes part of their mask. */
+static Body widen_if(Vectorizer *v, Widener *copies, int count, const Stmt *stmt)
+{
+    Context *cx = v->cx;
+    EXPECT(stmt->otherwise.count == 0);
+    if (!depends_on(cx, stmt->condition, v->loop->loop.var))
+        return body_guarded(cx, stmt->condition, widen_body(v, copies, count, stmt->body));
+    const Expr *masks[MAX_INTERLEAVE];
+    for (int c = 0; c < count; c++) {
+        masks[c] = copies[c].mask;
+        set_mask(&copies[c], ex_and(cx, masks[c], widen_fully(&copies[c], stmt->condition)));
+    }
+    Body body = widen_body(v, copies, count, stmt->body);
+    for (int c = 0; c < count; c++)
+        set_mask(&copies[c], masks[c]);
+    return body;
+}
+
+/* Copies are interleaved statement by statement, and share the loops inside. */
+static Body widen_body(Vectorizer *v, Widener *copies, int count, Body body)
+{
+    Context *cx = v->cx;
+    Body wide = {0};
+    EACH (each, body) {
+        const Stmt *stmt = *each;
+        if (stmt->kind == STMT_IF) {
+            body_extend(cx, &wide, widen_if(v, copies, count, stmt));
+        } else if (stmt->kind == STMT_LOOP) {
+            EXPECT(!depends_on(cx, stmt->loop.extent, v->loop->loop.var));
+            Stmt *loop = stmt_new(cx, *stmt);
+            loop->body = widen_body(v, copies, count, stmt->body);
+            PUSH(&cx->arena, wide, loop);
+        }
+        for (Widener *w = copies; w < copies + count; w++) {
+            if (stmt->kind == STMT_STORE) {
+                body_extend(cx, &wide, widen_store(v, w, (int)(w - copies), stmt));
+            } else if (stmt->kind == STMT_ALLOCATE) {
+                const Expr *scalar = ex_load(cx, stmt->allocate.buffer, NULL, NULL);
+                widen_as(w, scalar, new_register(v, &wide, scalar->buffer));
+            } else if (stmt->kind == STMT_PREFETCH) {
+                const Expr *element = substitute(cx, stmt->prefetch, w->var, w->first);
+                PUSH(&cx->arena, wide, stmt_new(cx, (Stmt){.kind = STMT_PREFETCH, .prefetch = element}));
+            }
+        }
+    }
+    return wide;
+}
+
+/* `count` vectors from `first` on, with only the lanes below `end` if that is given. */
+static Body step_at(Vectorizer *v, const Expr *first, int count, const Expr *end)
+{
+    Context *cx = v->cx;
+    Widener copies[MAX_INTERLEAVE];
+    for (int c = 0; c < count; c++) {
+        const Expr *start = ix_offset(cx, first, (int64_t)c * v->lanes);
+        const Expr *mask = end ? lanes_below(cx, v->lanes, ix_sub(cx, end, start)) : all_lanes(cx, v->lanes);
+        copies[c] = (Widener){.cx = cx, .lanes = v->lanes, .var = v->loop->loop.var, .first = start, .mask = mask};
+    }
+    return widen_body(v, copies, count, v->loop->body);
+}
+
+/* ---- Reductions ---- */
+
+static void start_reductions(Vectorizer *v, Body *body)
+{
+    Context *cx = v->cx;
+    Map inside = {0};
+    Body all = body_flatten(cx, v->loop->body);
+    v->reductions.count = 0;
+    EACH (each, all) {
+        const Stmt *stmt = *each;
+        if (stmt->kind == STMT_ALLOCATE)
+            map_put(&cx->arena, &inside, stmt->allocate.buffer, stmt);
+        if (stmt->kind != STMT_STORE)
+            continue;
+        const Expr *state = stmt->store.targets.at[0];
+        if (!stmt->store.reducer || map_get(&inside, state->buffer) || depends_on(cx, state, v->loop->loop.var))
+            continue;
+        Reduction reduction = {.store = stmt};
+        for (int c = 0; c < v->copies; c++) {
+            for (int i = 0; i < stmt->store.targets.count; i++) {
+                const Expr *accumulator = new_register(v, body, stmt->store.targets.at[i]->buffer);
+                PUSH(&cx->arena, reduction.accumulators[c], accumulator);
+                PUSH(&cx->arena, *body, stmt_store(cx, accumulator, ex_splat(cx, stmt->store.reducer->identity[i], v->lanes)));
+            }
+        }
+        PUSH(&cx->arena, v->reductions, reduction);
+    }
+}
+
+static Exprs merge_vectors(Vectorizer *v, const Reducer *reducer, Exprs left, Exprs right)
+{
+    Widener w = {.cx = v->cx, .lanes = v->lanes};
+    Exprs merged = {0};
+    for (int i = 0; i < reducer->count; i++) {
+        widen_as(&w, reducer->left[i], left.at[i]);
+        widen_as(&w, reducer->right[i], right.at[i]);
+    }
+    for (int i = 0; i < reducer->count; i++)
+        PUSH(&v->cx->arena, merged, widen_fully(&w, reducer->merged[i]));
+    return merged;
+}
+
+static Stmt *finish_reduction(Vectorizer *v, Reduction *reduction)
+{
+    Context *cx = v->cx;
+    const Reducer *reducer = reduction->store->store.reducer;
+    Exprs *parts = reduction->accumulators;
+    for (int gap = 1; gap < v->copies; gap *= 2)
+        for (int c = 0; c + gap < v->copies; c += 2 * gap)
+            parts[c] = merge_vectors(v, reducer, parts[c], parts[c + gap]);
+    Exprs total = parts[0];
+    for (int distance = v->lanes / 2; distance > 0; distance /= 2) {
+        Bits sources[UINT8_MAX];
+        Exprs swapped = {0};
+        for (int lane = 0; lane < v->lanes; lane++)
+            sources[lane] = (Bits)(lane ^ distance);
+        EACH (part, total)
+            PUSH(&cx->arena, swapped, shuffle(cx, *part, *part, sources));
+        total = merge_vectors(v, reducer, total, swapped);
+    }
+    EACH (part, total)
+        *part = ex_make(cx, OP_FIRST_LANE, scalar_type((*part)->type.dtype), 0, part, 1);
+    return reducer_update(cx, reducer, reduction->store->store.targets, total.at);
+}
+
+/* ---- The loop ---- */
+
+static int widest_bytes(Context *cx, Body body)
+{
+    int widest = 1;
+    Exprs nodes = body_nodes(cx, body);
+    EACH (node, nodes)
+        if ((*node)->type.lanes > 1 && dtype_size((*node)->type.dtype) > widest)
+            widest = dtype_size((*node)->type.dtype);
+    return widest;
+}
+
+/* What becomes a vector is not plain to see, so widen the body once to find out. */
+static void choose_lanes(Vectorizer *v)
+{
+    Vectorizer trial = *v;
+    trial.lanes = v->target->vector_bytes / dtype_size(F32);
+    trial.copies = 1;
+    start_reductions(&trial, &(Body){0});
+    v->lanes = v->target->vector_bytes / widest_bytes(v->cx, step_at(&trial, v->loop->loop.var, 1, NULL));
+}
+
+static const Expr *first_streamed(const Vectorizer *v)
+{
+    EACH (stmt, v->loop->body) {
+        const Expr *target = (*stmt)->kind == STMT_STORE && (*stmt)->store.streams ? (*stmt)->store.targets.at[0] : NULL;
+        if (target && is_contiguous(v->cx, target, v->loop->loop.var))
+            return target;
+    }
+    return NULL;
+}
+
+/* A masked head brings streamed stores to a vector boundary. Returns where it ends. */
+static const Expr *align_stream(Vectorizer *v, const Expr *extent, Body *body)
+{
+    Context *cx = v->cx;
+    const Expr *streamed = first_streamed(v);
+    if (!streamed)
+        return ix(cx, 0);
+    int size = dtype_size(streamed->type.dtype);
+    const Expr *first = substitute(cx, streamed, v->loop->loop.var, ix(cx, 0));
+    const Expr *past = ix_div(cx, misalignment(cx, first, size * v->lanes), ix(cx, size));
+    const Expr *head = ix_min(cx, extent, ix_mod(cx, ix_scale(cx, past, -1), ix(cx, v->lanes)));
+    body_extend(cx, body, body_guarded(cx, ix_less(cx, ix(cx, 0), head), step_at(v, ix(cx, 0), 1, head)));
+    return head;
+}
+
+static Body vectorize_loop(Context *cx, const Target *target, const Stmt *loop)
+{
+    Vectorizer v = {.cx = cx, .target = target, .loop = loop, .copies = 1};
+    choose_lanes(&v);
+    while (v.copies < loop->loop.interleave && v.copies < MAX_INTERLEAVE && (v.copies + 1) * v.lanes <= loop->loop.extent->max)
+        v.copies++;
+    Body body = {0};
+    start_reductions(&v, &body);
+    const char *name = loop->loop.var->var->name;
+    const Expr *extent = ix_max(cx, loop->loop.extent, ix(cx, 0));
+    const Expr *start = align_stream(&v, extent, &body);
+    const Expr *length = ix_sub(cx, extent, start), *stride = ix(cx, (int64_t)v.copies * v.lanes);
+
+    const Expr *step = ex_loop_var(cx, name, ix_div(cx, length, stride));
+    if (step->var->extent->max > 0)
+        body_extend(cx, &body, body_repeated(cx, step, step_at(&v, ix_add(cx, start, ix_mul(cx, step, stride)), v.copies, NULL)));
+
+    const Expr *rest = ix_mod(cx, length, stride), *lanes = ix(cx, v.lanes);
+    const Expr *tail = ex_loop_var(cx, format(&cx->arena, "%s_tail", name), ix_ceil_div(cx, rest, lanes));
+    const Expr *tail_start = ix_add(cx, ix_sub(cx, extent, rest), ix_mul(cx, tail, lanes));
+    if (rest->max > 0)
+        body_extend(cx, &body, body_repeated(cx, tail, step_at(&v, tail_start, 1, extent)));
+
+    EACH (reduction, v.reductions)
+        PUSH(&cx->arena, body, finish_reduction(&v, reduction));
+    return body;
+}
+
+static Body vectorize_in(Context *cx, const Target *target, Body body)
+{
+    Body done = {0};
+    EACH (each, body) {
+        Stmt *stmt = *each;
+        if (stmt->kind == STMT_LOOP && stmt->loop.kind == LOOP_VECTORIZED) {
+            Body tiles = lower_tile_copy(cx, target, stmt);
+            body_extend(cx, &done, tiles.count > 0 ? vectorize_in(cx, target, tiles) : vectorize_loop(cx, target, stmt));
+            continue;
+        }
+        if (stmt->kind == STMT_STORE)
+            stmt->store.streams = false;
+        stmt->body = vectorize_in(cx, target, stmt->body);
+        stmt->otherwise = vectorize_in(cx, target, stmt->otherwise);
+        PUSH(&cx->arena, done, stmt);
+    }
+    return done;
+}
+
+void vectorize_loops(Context *cx, const Target *target, Func *func)
+{
+    func->body = vectorize_in(cx, target, func->body);
+}

@@ -1,0 +1,176 @@
+#include "lower/widen.h"
+
+#include "ir/index.h"
+
+#include <stdlib.h>
+
+/* Up to this step, loading the gaps too and shuffling beats loading lane by lane. */
+enum { SHUFFLED_STEP = 4 };
+
+const Expr *all_lanes(Context *cx, int lanes)
+{
+    return ex_const(cx, (Type){BOOL, (uint8_t)lanes}, true);
+}
+
+const Expr *lanes_below(Context *cx, int lanes, const Expr *count)
+{
+    count = ix_min(cx, ix_max(cx, count, ix(cx, 0)), ix(cx, lanes));
+    return ex_make(cx, OP_LANES_BELOW, (Type){BOOL, (uint8_t)lanes}, 0, &count, 1);
+}
+
+const Expr *shuffle(Context *cx, const Expr *a, const Expr *b, const Bits *sources)
+{
+    const Table *table = table_new(cx, sources, a->type.lanes);
+    return ex_make(cx, OP_SHUFFLE, a->type, (uintptr_t)table, (const Expr *[]){a, b}, 2);
+}
+
+/* ---- Indices ---- */
+
+/* Lane l of an affine index is start + l * step. */
+typedef struct {
+    const Expr *start, *step;
+} Ramp;
+
+static bool as_ramp(const Widener *w, const Expr *index, Ramp *ramp)
+{
+    if (!w->var)
+        return false;
+    ramp->step = ix_coefficient(w->cx, index, w->var);
+    ramp->start = substitute(w->cx, index, w->var, w->first);
+    return ramp->step != NULL;
+}
+
+/* In the integer type that it is wanted in, which may be narrower than an index. */
+static const Expr *ramp_vector(const Widener *w, Ramp ramp, Dtype dtype)
+{
+    Context *cx = w->cx;
+    const Expr *start = ex_retype(cx, OP_CONVERT, dtype, ramp.start);
+    if (is_int(ramp.step, 0))
+        return start;
+    const Expr *step = ex_splat(cx, ex_retype(cx, OP_CONVERT, dtype, ramp.step), w->lanes);
+    const Expr *ids = ex_make(cx, OP_LANE_IDS, step->type, 0, NULL, 0);
+    return ex_binary(cx, OP_ADD, ex_splat(cx, start, w->lanes), ex_binary(cx, OP_MUL, ids, step));
+}
+
+/* start + l * step < 0 holds in a prefix or a suffix of the lanes. NULL if that is not known. */
+static const Expr *ramp_is_negative(const Widener *w, Ramp ramp)
+{
+    Context *cx = w->cx;
+    if (ramp.step->min > 0)
+        return lanes_below(cx, w->lanes, ix_ceil_div(cx, ix_scale(cx, ramp.start, -1), ramp.step));
+    if (ramp.step->max >= 0)
+        return NULL;
+    const Expr *false_lanes = ix_offset(cx, ix_div(cx, ramp.start, ix_scale(cx, ramp.step, -1)), 1);
+    return ex_unary(cx, OP_NOT, lanes_below(cx, w->lanes, false_lanes));
+}
+
+/* ---- Loads ---- */
+
+bool is_contiguous(Context *cx, const Expr *e, const Expr *var)
+{
+    if (e->op != OP_LOAD || e->buffer->rank != 1 || !is_true(e->in[LOAD_MASK]))
+        return false;
+    const Expr *step = ix_coefficient(cx, e->in[LOAD_INDICES], var);
+    return step && is_int(step, 1);
+}
+
+const Expr *widen_target(Widener *w, const Expr *load)
+{
+    Context *cx = w->cx;
+    const Expr *mask = ex_and(cx, w->mask, widen_fully(w, load->in[LOAD_MASK]));
+    Ramp ramp;
+    if (as_ramp(w, load->in[LOAD_INDICES], &ramp))
+        return ex_vector_load(cx, load->buffer, ramp.start, ramp.step, mask);
+    return ex_vector_load(cx, load->buffer, widen_fully(w, load->in[LOAD_INDICES]), ix(cx, 0), mask);
+}
+
+/* Whole vectors that cover the lanes of `load`, and no element beyond the first and the last. */
+static const Expr *load_and_shuffle(Context *cx, const Expr *load, int64_t step)
+{
+    int lanes = load->type.lanes;
+    int64_t span = (lanes - 1) * llabs(step) + 1, lowest = step < 0 ? 1 - span : 0;
+    const Expr *result = NULL;
+    Bits sources[UINT8_MAX];
+    for (int64_t covered = 0; covered < span; covered += lanes) {
+        int64_t offset = lowest + (covered + lanes < span ? covered : span - lanes);
+        const Expr *index = ix_offset(cx, load->in[LOAD_INDICES], offset);
+        const Expr *part = ex_vector_load(cx, load->buffer, index, ix(cx, 1), load->in[LOAD_MASK]);
+        for (int lane = 0; lane < lanes; lane++) {
+            int64_t within = lane * step - offset;
+            if (within >= 0 && within < lanes)
+                sources[lane] = (Bits)(within + (result ? lanes : 0));
+            else if (covered != lanes)
+                sources[lane] = (Bits)lane;
+        }
+        bool is_pending = !result && span > lanes; /* the next shuffle picks from both parts */
+        result = is_pending ? part : shuffle(cx, result ? result : part, part, sources);
+    }
+    return result;
+}
+
+static const Expr *widen_load(Widener *w, const Expr *e)
+{
+    const Expr *load = widen_target(w, e);
+    if (load->op != OP_LOAD || !is_true(load->in[LOAD_MASK]))
+        return load;
+    const Expr *step = load->in[LOAD_STEP];
+    bool is_short = is_const(step) && step->min >= -SHUFFLED_STEP && step->max <= SHUFFLED_STEP;
+    return is_short && step->min != 0 && step->min != 1 ? load_and_shuffle(w->cx, load, step->min) : load;
+}
+
+/* ---- Any expression ---- */
+
+static const Expr *widen_index_use(Widener *w, const Expr *e)
+{
+    Ramp ramp;
+    if (e->type.dtype == INDEX && as_ramp(w, e, &ramp))
+        return ramp_vector(w, ramp, INDEX);
+    if (e->arity == 0 || e->in[0]->type.dtype != INDEX)
+        return NULL;
+    if (e->op == OP_CONVERT && as_ramp(w, e->in[0], &ramp))
+        return ramp_vector(w, ramp, e->type.dtype);
+    if (e->op == OP_LT && as_ramp(w, ix_sub(w->cx, e->in[0], e->in[1]), &ramp))
+        return ramp_is_negative(w, ramp);
+    return NULL;
+}
+
+static const Expr *widen_anew(Widener *w, const Expr *e)
+{
+    Context *cx = w->cx;
+    bool moves = w->var && (e->op == OP_LOAD || e->type.dtype == INDEX || (e->arity > 0 && e->in[0]->type.dtype == INDEX)) &&
+                 depends_on(cx, e, w->var);
+    if (e->op == OP_LOAD)
+        return moves ? widen_load(w, e) : e;
+    const Expr *special = moves ? widen_index_use(w, e) : NULL;
+    if (special)
+        return special;
+    const Expr *in[4];
+    bool varies = false;
+    for (int i = 0; i < e->arity; i++) {
+        in[i] = widen(w, e->in[i]);
+        varies |= in[i]->type.lanes > 1;
+    }
+    for (int i = 0; i < e->arity && varies; i++)
+        in[i] = ex_splat(cx, in[i], w->lanes);
+    Type type = {e->type.dtype, (uint8_t)(varies ? w->lanes : 1)};
+    return ex_make(cx, e->op, type, e->bits, in, e->arity);
+}
+
+void widen_as(Widener *w, const Expr *scalar, const Expr *vector)
+{
+    map_put(&w->cx->arena, &w->given, scalar, vector);
+}
+
+const Expr *widen(Widener *w, const Expr *e)
+{
+    const Expr *wide = map_get(&w->given, e);
+    wide = wide ? wide : map_get(&w->done, e);
+    if (!wide)
+        map_put(&w->cx->arena, &w->done, e, wide = widen_anew(w, e));
+    return wide;
+}
+
+const Expr *widen_fully(Widener *w, const Expr *e)
+{
+    return ex_splat(w->cx, widen(w, e), w->lanes);
+}

@@ -1,0 +1,35 @@
+/* widen.h: one scalar expression, computed for a run of consecutive values of a loop variable. */
+#ifndef PLAIT_LOWER_WIDEN_H
+#define PLAIT_LOWER_WIDEN_H
+
+#include "ir/stmt.h"
+
+typedef struct {
+    Context *cx;
+    int lanes;
+    const Expr *var;   /* NULL if only the seeded expressions vary */
+    const Expr *first; /* its value in lane 0 */
+    const Expr *mask;  /* the lanes that may touch memory */
+    Map given;         /* scalars that already have vectors */
+    Map done;          /* holds for one mask only */
+} Widener;
+
+void widen_as(Widener *w, const Expr *scalar, const Expr *vector);
+
+/* A vector, or a scalar where all lanes are the same. */
+const Expr *widen(Widener *w, const Expr *e);
+const Expr *widen_fully(Widener *w, const Expr *e);
+
+/* The elements that the lanes of a load name, as a vector load that can also be stored to. */
+const Expr *widen_target(Widener *w, const Expr *load);
+
+/* Whether `e` is an unmasked load from a flat buffer that `var` moves one element a step. */
+bool is_contiguous(Context *cx, const Expr *e, const Expr *var);
+
+const Expr *lanes_below(Context *cx, int lanes, const Expr *count);
+const Expr *all_lanes(Context *cx, int lanes);
+
+/* Lane i is lane sources[i] of a and b laid end to end. */
+const Expr *shuffle(Context *cx, const Expr *a, const Expr *b, const Bits *sources);
+
+#endif
