@@ -3,12 +3,12 @@
 #include "graph/apply.h"
 #include "ir/cost.h"
 
-#define RETURN_STATUS_OF(...)            \
-    Catch catch;                         \
-    ON_FAILURE (catch)                   \
-        return plait_error_status();     \
-    __VA_ARGS__;                         \
-    catch_end(&catch);                   \
+#define RETURN_STATUS_OF(...)        \
+    Catch catch;                     \
+    ON_FAILURE (catch)               \
+        return plait_error_status(); \
+    __VA_ARGS__;                     \
+    catch_end(&catch);               \
     return PLAIT_OK
 
 plait_status plait_graph_new(plait_graph **graph)
@@ -70,11 +70,13 @@ static plait_status run_bound(const Binding *binding, const plait_any *args, int
     for (int i = 0; i < count; i++) {
         const DLTensor *tensor = args[i].as.pointer;
         if (args[i].type_index == PLAIT_NONE)
-            return report(PLAIT_ERR_TYPE, "argument %d is None; plait_call needs an array for every output", i + 1);
+            return report(PLAIT_ERR_TYPE,
+                          "argument %d is None; plait_call needs an array for every output", i + 1);
         if (args[i].type_index == PLAIT_DLTENSOR)
             words[i].integer = (int64_t)((uintptr_t)tensor->data + tensor->byte_offset);
         else
-            words[i].integer = (int64_t)number_as(binding->variant->plan.host.params.at[i].var->type.dtype, &args[i]);
+            words[i].integer = (int64_t)number_as(
+                binding->variant->plan.host.params.at[i].var->type.dtype, &args[i]);
     }
     return binding_run(binding, words, false);
 }

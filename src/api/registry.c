@@ -29,7 +29,8 @@ static plait_any apply_op(Context *cx, Args *args)
     (void)cx;
     Graph *graph = take_object(args, &graph_class);
     const char *op = take_text(args);
-    return plait_operand(graph_apply(graph, &(Args){op, args->items + args->next, args->count - args->next, 0}));
+    return plait_operand(
+        graph_apply(graph, &(Args){op, args->items + args->next, args->count - args->next, 0}));
 }
 
 static plait_any vary_graph(Context *cx, Args *args)
@@ -103,9 +104,10 @@ static plait_any runtime_info(Context *cx, Args *args)
     (void)args;
     Target target = machine_target();
     Text text = {.arena = &cx->arena};
-    text_add(&text, "isa: %s\nvector bits: %d\nthreads: %d\n", target.name, 8 * target.vector_bytes, target.threads);
-    text_add(&text, "data caches: %" PRId64 " KiB, %" PRId64 " KiB, %" PRId64 " KiB\n", target.l1_bytes >> 10,
-             target.l2_bytes >> 10, target.l3_bytes >> 10);
+    text_add(&text, "isa: %s\nvector bits: %d\nthreads: %d\n", target.name, 8 * target.vector_bytes,
+             target.threads);
+    text_add(&text, "data caches: %" PRId64 " KiB, %" PRId64 " KiB, %" PRId64 " KiB\n",
+             target.l1_bytes >> 10, target.l2_bytes >> 10, target.l3_bytes >> 10);
     native_describe(&text);
     cache_describe(&text);
     return any_from_text(text.data);
@@ -143,28 +145,28 @@ static int call_in(Context *cx, const Handle *handle, Args *args, plait_any *res
 static int call_packed(void *handle, const plait_any *items, int32_t count, plait_any *result)
 {
     Context cx = {0};
-    int status = call_in(&cx, handle, &(Args){((const Handle *)handle)->name, items, count, 0}, result);
+    int status =
+        call_in(&cx, handle, &(Args){((const Handle *)handle)->name, items, count, 0}, result);
     arena_free(&cx.arena);
     return status;
 }
 
-#define REGISTER(name, implementation) {name, call_packed, &(Handle){name, implementation}}
+#define REGISTER(name, implementation) \
+    {                                  \
+        name, call_packed, &(Handle)   \
+        {                              \
+            name, implementation       \
+        }                              \
+    }
 
 static const plait_registered registry[] = {
-    REGISTER("graph.new", new_graph),
-    REGISTER("graph.apply", apply_op),
-    REGISTER("graph.vary", vary_graph),
-    REGISTER("value.dtype", value_dtype),
-    REGISTER("value.rank", value_rank),
-    REGISTER("value.extent", value_extent),
-    REGISTER("size.text", size_text),
-    REGISTER("module.build", build_module),
-    REGISTER("module.bind_dense", bind_dense),
-    REGISTER("binding.explain", explain),
-    REGISTER("binding.source", source),
-    REGISTER("runtime.counter", counter),
-    REGISTER("runtime.info", runtime_info),
-    REGISTER("cache.info", cache_info),
+    REGISTER("graph.new", new_graph),          REGISTER("graph.apply", apply_op),
+    REGISTER("graph.vary", vary_graph),        REGISTER("value.dtype", value_dtype),
+    REGISTER("value.rank", value_rank),        REGISTER("value.extent", value_extent),
+    REGISTER("size.text", size_text),          REGISTER("module.build", build_module),
+    REGISTER("module.bind_dense", bind_dense), REGISTER("binding.explain", explain),
+    REGISTER("binding.source", source),        REGISTER("runtime.counter", counter),
+    REGISTER("runtime.info", runtime_info),    REGISTER("cache.info", cache_info),
     REGISTER("cache.clear", clear_cache),
 };
 

@@ -20,15 +20,15 @@
 #include <string.h>
 
 enum {
-    SUM_STEPS = 64,      /* additions into one float32 before it joins a float64 total */
-    ACCUMULATORS = 4,    /* vectors that hide the latency of a reduction's op */
-    JAMMED_ROWS = 8,     /* rows that a column reduction takes while its state is in registers */
-    COLUMN_TILE = 2048,  /* elements; their state stays in the first cache */
+    SUM_STEPS = 64,       /* additions into one float32 before it joins a float64 total */
+    ACCUMULATORS = 4,     /* vectors that hide the latency of a reduction's op */
+    JAMMED_ROWS = 8,      /* rows that a column reduction takes while its state is in registers */
+    COLUMN_TILE = 2048,   /* elements; their state stays in the first cache */
     NARROWEST_TILE = 256, /* of columns; less would waste the memory system's prefetching */
-    CHUNK_MULTIPLE = 64, /* elements; no vector straddles two threads' chunks */
-    ROWS_A_THREAD = 4,   /* enough that an uneven share matters little */
-    UNROLL_BUDGET = 100, /* the cost of a loop body after interleaving */
-    TILE_ROWS = 64,      /* of a transposed tile */
+    CHUNK_MULTIPLE = 64,  /* elements; no vector straddles two threads' chunks */
+    ROWS_A_THREAD = 4,    /* enough that an uneven share matters little */
+    UNROLL_BUDGET = 100,  /* the cost of a loop body after interleaving */
+    TILE_ROWS = 64,       /* of a transposed tile */
     TILE_COLUMNS = 128,
     SMALLEST_TILE = 8,
 };
@@ -38,8 +38,8 @@ typedef struct {
     Context *cx;
     const Target *target;
     Survey survey;
-    bool threaded;  /* it may be large enough for a second thread */
-    bool in_parts;  /* there are too few rows, so threads share each one */
+    bool threaded; /* it may be large enough for a second thread */
+    bool in_parts; /* there are too few rows, so threads share each one */
     bool has_sums;
     const Expr *column_tile; /* NULL if the columns are not tiled */
 } Planner;
@@ -75,7 +75,8 @@ static bool is_plenty(const Planner *p, const Expr *count)
 static bool is_float_sum(const Stmt *store)
 {
     const Reducer *reducer = store->store.reducer;
-    return reducer && reducer->merged[0]->op == OP_ADD && dtype_is(reducer->merged[0]->type.dtype, KIND_FLOAT);
+    return reducer && reducer->merged[0]->op == OP_ADD &&
+           dtype_is(reducer->merged[0]->type.dtype, KIND_FLOAT);
 }
 
 /* ---- Lists of loops ---- */
@@ -135,7 +136,8 @@ static const Expr *transposed_axis(Planner *p, const Nest *nest, const Expr *loa
 {
     Context *cx = p->cx;
     if (load->buffer->scope != SCOPE_ARGUMENT || is_dense(step_along(cx, load, LAST(nest->axes))) ||
-        !may_exceed(LAST(nest->axes)->var->extent, SMALLEST_TILE - 1) || !is_true(load->in[LOAD_MASK]))
+        !may_exceed(LAST(nest->axes)->var->extent, SMALLEST_TILE - 1) ||
+        !is_true(load->in[LOAD_MASK]))
         return NULL;
     EACH (axis, nest->axes) {
         const Expr *step = step_along(cx, load, *axis);
@@ -149,7 +151,8 @@ static const Expr *transposed_axis(Planner *p, const Nest *nest, const Expr *loa
 static const Expr *tiling_axis(Planner *p, const Nest *nest)
 {
     EACH (other, p->survey.nests) {
-        if (other->axes.count == 0 || LAST(other->axes) != LAST(nest->axes) || other->store->store.reducer)
+        if (other->axes.count == 0 || LAST(other->axes) != LAST(nest->axes) ||
+            other->store->store.reducer)
             continue;
         Exprs loads = loads_in(p->s, other->store);
         EACH (load, loads) {
@@ -163,7 +166,8 @@ static const Expr *tiling_axis(Planner *p, const Nest *nest)
 
 static const Expr *at_most(Planner *p, const Stmt *loop, int64_t limit)
 {
-    return loop->loop.extent->min > 0 && !may_exceed(loop->loop.extent, limit) ? loop->loop.extent : ix(p->cx, limit);
+    return loop->loop.extent->min > 0 && !may_exceed(loop->loop.extent, limit) ? loop->loop.extent
+                                                                               : ix(p->cx, limit);
 }
 
 /* Each transposed operand is first copied, a tile at a time, into the layout of the others. */
@@ -174,7 +178,8 @@ static void schedule_transposed(Planner *p, const Nest *nest, Body loops, const 
     PUSH(&p->cx->arena, tile, pop(&loops));
     body_remove(&loops, position_in(nest->axes, axis));
     for (int i = 0; i < 2; i++)
-        PUSH(&p->cx->arena, loops, split_off(p, &tile, i, at_most(p, tile.at[i], i ? TILE_COLUMNS : TILE_ROWS)));
+        PUSH(&p->cx->arena, loops,
+             split_off(p, &tile, i, at_most(p, tile.at[i], i ? TILE_COLUMNS : TILE_ROWS)));
     ARRANGE(p, loops, tile);
     EACH (load, loads) {
         if (transposed_axis(p, nest, *load) != axis)
@@ -198,7 +203,8 @@ static void schedule_pointwise(Planner *p, const Nest *nest, Body loops)
     }
     Body lanes = body_of(p->cx, pop(&loops));
     if (!is_plenty(p, iterations_of(p, loops)))
-        PUSH(&p->cx->arena, loops, split_off(p, &lanes, 0, share_of(p, lanes.at[0]->loop.extent, CHUNK_MULTIPLE)));
+        PUSH(&p->cx->arena, loops,
+             split_off(p, &lanes, 0, share_of(p, lanes.at[0]->loop.extent, CHUNK_MULTIPLE)));
     sch_vectorize(p->s, lanes.at[0]);
     parallelize(p, loops);
 }
@@ -219,7 +225,8 @@ static int longest(Planner *p, Body loops)
 {
     int best = 0;
     for (int i = 1; i < loops.count; i++)
-        if (estimate(p->cx, loops.at[i]->loop.extent) > estimate(p->cx, loops.at[best]->loop.extent))
+        if (estimate(p->cx, loops.at[i]->loop.extent) >
+            estimate(p->cx, loops.at[best]->loop.extent))
             best = i;
     return best;
 }
@@ -270,17 +277,20 @@ static void schedule_reducing(Planner *p, const Nest *nest, Body loops)
 {
     Context *cx = p->cx;
     const Survey *survey = &p->survey;
-    Tiling t = {.outer = loops_for(p, nest, loops, survey->shared), .inner = loops_for(p, nest, loops, nest->own)};
+    Tiling t = {.outer = loops_for(p, nest, loops, survey->shared),
+                .inner = loops_for(p, nest, loops, nest->own)};
     Body row_blocks = {0};
     if (survey->has_across) {
         int at = longest(p, t.outer);
         if (p->threaded)
-            t.parts = body_of(cx, split_off(p, &t.outer, at, share_of(p, t.outer.at[at]->loop.extent, 1)));
+            t.parts = body_of(
+                cx, split_off(p, &t.outer, at, share_of(p, t.outer.at[at]->loop.extent, 1)));
         cut_into_blocks(p, &t.outer, &row_blocks, SUM_STEPS);
     } else if (p->in_parts && t.inner.count > 0) {
         int at = longest(p, t.inner);
         int64_t multiple = survey->by_columns || at + 1 < t.inner.count ? 1 : CHUNK_MULTIPLE;
-        t.parts = body_of(cx, split_off(p, &t.inner, at, share_of(p, t.inner.at[at]->loop.extent, multiple)));
+        t.parts = body_of(
+            cx, split_off(p, &t.inner, at, share_of(p, t.inner.at[at]->loop.extent, multiple)));
     }
     if (survey->by_columns)
         tile_columns(p, nest, &t);
@@ -333,11 +343,13 @@ static bool is_long_temporary(Planner *p, const Nest *nest)
 {
     Context *cx = p->cx;
     const Buffer *buffer = nest->store->store.targets.at[0]->buffer;
-    if (!nest->is_main || nest->own.count == 0 || nest->store->store.reducer || buffer->scope != SCOPE_TEMPORARY)
+    if (!nest->is_main || nest->own.count == 0 || nest->store->store.reducer ||
+        buffer->scope != SCOPE_TEMPORARY)
         return false;
     int64_t bytes = estimate(cx, count_of(cx, nest->own)) * dtype_size(buffer->type.dtype);
     if (p->survey.by_columns)
-        bytes *= estimate(cx, p->column_tile ? p->column_tile : LAST(p->survey.shared)->var->extent);
+        bytes *=
+            estimate(cx, p->column_tile ? p->column_tile : LAST(p->survey.shared)->var->extent);
     return p->in_parts || bytes > p->target->l2_bytes;
 }
 
@@ -382,9 +394,11 @@ static void interleave_vector_loops(Planner *p)
         bool reduces = false;
         Body blocks = blocks_in(p->cx, loop->body);
         EACH (block, blocks)
-            reduces |= sole_store(*block)->store.reducer && sole_store(*block)->store.values.at[0]->type.dtype != F64;
+            reduces |= sole_store(*block)->store.reducer &&
+                       sole_store(*block)->store.values.at[0]->type.dtype != F64;
         int count = ACCUMULATORS, cost = body_cost(p->cx, loop->body);
-        while (count > 1 && (count * cost > UNROLL_BUDGET || !may_exceed(loop->loop.extent, count * lanes_of(p) - 1)))
+        while (count > 1 && (count * cost > UNROLL_BUDGET ||
+                             !may_exceed(loop->loop.extent, count * lanes_of(p) - 1)))
             count /= 2;
         if (count > 1 && reduces)
             sch_interleave(p->s, loop, count);

@@ -16,11 +16,11 @@ typedef struct {
 
 typedef struct {
     LIST(Nest) nests;
-    Exprs shared;       /* the axes that the main nests have in common */
-    bool has_own_axes;  /* some main nest does */
+    Exprs shared;      /* the axes that the main nests have in common */
+    bool has_own_axes; /* some main nest does */
     bool has_across;
-    bool by_columns;    /* the innermost axis is a shared one */
-    const Expr *work;   /* roughly the scalar instructions of a run */
+    bool by_columns;     /* the innermost axis is a shared one */
+    const Expr *work;    /* roughly the scalar instructions of a run */
     const Expr *traffic; /* bytes of arguments */
 } Survey;
 

@@ -30,11 +30,11 @@ void arena_free(Arena *arena);
 void *list_grow(Arena *arena, void *items, int count, int *capacity, size_t item_size)
     __attribute__((returns_nonnull));
 
-#define PUSH(arena, list, ...)                                                                  \
-    do {                                                                                        \
-        __typeof__(*(list).at) pushed_ = __VA_ARGS__;                                           \
+#define PUSH(arena, list, ...)                                                                   \
+    do {                                                                                         \
+        __typeof__(*(list).at) pushed_ = __VA_ARGS__;                                            \
         (list).at = list_grow(arena, (list).at, (list).count, &(list).capacity, sizeof pushed_); \
-        (list).at[(list).count++] = pushed_;                                                    \
+        (list).at[(list).count++] = pushed_;                                                     \
     } while (0)
 
 /* `item` points at each element in turn. */

@@ -9,8 +9,7 @@
 const struct DtypeInfo dtype_info[DTYPE_COUNT] = {DTYPES(X)};
 #undef X
 
-#define SUPPORTED \
-    "cast to bool, an integer of 8 to 64 bits, float16, bfloat16, float32 or float64"
+#define SUPPORTED "cast to bool, an integer of 8 to 64 bits, float16, bfloat16, float32 or float64"
 
 Dtype dtype_of(Kind kind, int bits)
 {
@@ -33,8 +32,9 @@ Dtype dtype_from_dlpack(DLDataType type)
     for (Dtype dtype = 0; dtype < INDEX && type.lanes == 1; dtype++)
         if (dtype_info[dtype].code == type.code && dtype_bits(dtype) == type.bits)
             return dtype;
-    fail(PLAIT_ERR_TYPE, "the DLPack dtype (code %d, %d bits, %d lanes) is not supported; " SUPPORTED,
-         type.code, type.bits, type.lanes);
+    fail(PLAIT_ERR_TYPE,
+         "the DLPack dtype (code %d, %d bits, %d lanes) is not supported; " SUPPORTED, type.code,
+         type.bits, type.lanes);
 }
 
 DLDataType dtype_to_dlpack(Dtype dtype)

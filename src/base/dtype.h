@@ -18,20 +18,20 @@ typedef enum {
 
 /* INDEX is a 64-bit integer that never overflows, so its arithmetic may be reasoned about.
  *    id     name        kind           bits  DLPack code */
-#define DTYPES(X)                               \
-    X(BOOL, "bool", KIND_BOOL, 8, kDLBool)      \
-    X(I8, "int8", KIND_SIGNED, 8, kDLInt)       \
-    X(I16, "int16", KIND_SIGNED, 16, kDLInt)    \
-    X(I32, "int32", KIND_SIGNED, 32, kDLInt)    \
-    X(I64, "int64", KIND_SIGNED, 64, kDLInt)    \
-    X(U8, "uint8", KIND_UNSIGNED, 8, kDLUInt)   \
-    X(U16, "uint16", KIND_UNSIGNED, 16, kDLUInt) \
-    X(U32, "uint32", KIND_UNSIGNED, 32, kDLUInt) \
-    X(U64, "uint64", KIND_UNSIGNED, 64, kDLUInt) \
-    X(F16, "float16", KIND_FLOAT, 16, kDLFloat) \
+#define DTYPES(X)                                  \
+    X(BOOL, "bool", KIND_BOOL, 8, kDLBool)         \
+    X(I8, "int8", KIND_SIGNED, 8, kDLInt)          \
+    X(I16, "int16", KIND_SIGNED, 16, kDLInt)       \
+    X(I32, "int32", KIND_SIGNED, 32, kDLInt)       \
+    X(I64, "int64", KIND_SIGNED, 64, kDLInt)       \
+    X(U8, "uint8", KIND_UNSIGNED, 8, kDLUInt)      \
+    X(U16, "uint16", KIND_UNSIGNED, 16, kDLUInt)   \
+    X(U32, "uint32", KIND_UNSIGNED, 32, kDLUInt)   \
+    X(U64, "uint64", KIND_UNSIGNED, 64, kDLUInt)   \
+    X(F16, "float16", KIND_FLOAT, 16, kDLFloat)    \
     X(BF16, "bfloat16", KIND_FLOAT, 16, kDLBfloat) \
-    X(F32, "float32", KIND_FLOAT, 32, kDLFloat) \
-    X(F64, "float64", KIND_FLOAT, 64, kDLFloat) \
+    X(F32, "float32", KIND_FLOAT, 32, kDLFloat)    \
+    X(F64, "float64", KIND_FLOAT, 64, kDLFloat)    \
     X(INDEX, "index", KIND_SIGNED, 64, kDLInt)
 
 #define X(id, name, kind, bits, code) id,

@@ -38,7 +38,8 @@ plait_status report(plait_status status, const char *format, ...) PRINTF_LIKE(2)
 
 /* A broken invariant is an error like any other: the library never aborts. */
 #define EXPECT(condition) \
-    ((condition) ? (void)0 \
-                 : fail(PLAIT_ERR_INTERNAL, "internal error in %s: expected %s", __func__, #condition))
+    ((condition)          \
+         ? (void)0        \
+         : fail(PLAIT_ERR_INTERNAL, "internal error in %s: expected %s", __func__, #condition))
 
 #endif

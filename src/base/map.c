@@ -47,7 +47,8 @@ static bool same_text(const void *a, const void *b)
 
 void *map_text_get(const Map *map, const char *key)
 {
-    return map->count ? (void *)probe(map, key, hash_bytes(0, key, strlen(key)), same_text)->value : NULL;
+    return map->count ? (void *)probe(map, key, hash_bytes(0, key, strlen(key)), same_text)->value
+                      : NULL;
 }
 
 struct MapEntry *map_text_entry(Arena *arena, Map *map, const char *key)

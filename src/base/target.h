@@ -23,7 +23,7 @@ typedef struct {
     bool has_fma;
     bool has_rounding;     /* FLOOR, CEIL, TRUNC, RINT */
     bool has_half_convert; /* CONVERT between float16 and float32 */
-    bool has_scale;        /* SCALE */
+    bool has_scale;        /* SCALE, EXPONENT, MANTISSA */
     bool has_streaming;    /* stores that bypass the caches */
     int lookup_bytes;      /* the largest table that LOOKUP reads in one instruction, or 0 */
 

@@ -40,7 +40,8 @@ static Range lease(Binder *b, const Buffer *buffer, Map *values)
     for (; at < b->leases.count && low + bytes > b->leases.at[at].range.low; at++)
         low = (b->leases.at[at].range.high + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     PUSH(&b->binding->cx.arena, b->leases, (Lease){0});
-    memmove(b->leases.at + at + 1, b->leases.at + at, (size_t)(b->leases.count - 1 - at) * sizeof(Lease));
+    memmove(b->leases.at + at + 1, b->leases.at + at,
+            (size_t)(b->leases.count - 1 - at) * sizeof(Lease));
     b->leases.at[at] = (Lease){buffer, {low, low + bytes}};
     int64_t end = (low + bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (end > b->binding->workspace_bytes)
@@ -70,14 +71,18 @@ static void add_word(Binder *b, Call *call, int64_t value, const Patch *source)
 static void add_argument(Binder *b, Call *call, const Expr *arg)
 {
     Binding *binding = b->binding;
-    const Patch *source = map_get(&b->sources, arg->op == OP_LOAD ? (const void *)arg->buffer : arg);
+    const Patch *source =
+        map_get(&b->sources, arg->op == OP_LOAD ? (const void *)arg->buffer : arg);
     if (arg->op != OP_LOAD) {
-        add_word(b, call, source ? 0 : evaluate(&binding->cx.arena, &binding->layouts.sizes, arg), source);
+        add_word(b, call, source ? 0 : evaluate(&binding->cx.arena, &binding->layouts.sizes, arg),
+                 source);
         return;
     }
     int64_t offset = evaluate(&binding->cx.arena, &binding->layouts.sizes, arg->in[LOAD_INDICES]);
     int64_t start = arg->buffer->scope == SCOPE_ARGUMENT ? 0 : source->range.low;
-    add_word(b, call, (int64_t)((uint64_t)start + (uint64_t)offset * (uint64_t)dtype_size(arg->type.dtype)), source);
+    add_word(b, call,
+             (int64_t)((uint64_t)start + (uint64_t)offset * (uint64_t)dtype_size(arg->type.dtype)),
+             source);
 }
 
 /* Runs the kernel's own host program. */
@@ -88,17 +93,20 @@ static void add_launches(Binder *b, Call *call)
     Map values = {0};
     for (int i = 0; i < kernel->func.params.count; i++)
         if (kernel->func.params.at[i].var)
-            assign_value(&binding->cx.arena, &values, kernel->func.params.at[i].var, (Bits)call->words.at[i].integer);
+            assign_value(&binding->cx.arena, &values, kernel->func.params.at[i].var,
+                         (Bits)call->words.at[i].integer);
     LaunchFunction *const *code = kernel->code;
     EACH (each, kernel->func.body) {
         const Stmt *stmt = *each;
         if (stmt->kind == STMT_ALLOCATE) {
-            Patch shared = {.source = param_count(binding->module), .range = lease(b, stmt->allocate.buffer, &values)};
+            Patch shared = {.source = param_count(binding->module),
+                            .range = lease(b, stmt->allocate.buffer, &values)};
             add_word(b, call, shared.range.low, &shared);
             continue;
         }
         int64_t work = evaluate(&binding->cx.arena, &values, stmt->launch.work);
-        Launch launch = {.code = *code++, .count = evaluate(&binding->cx.arena, &values, stmt->launch.extent)};
+        Launch launch = {.code = *code++,
+                         .count = evaluate(&binding->cx.arena, &values, stmt->launch.extent)};
         launch.scratch_bytes = evaluate(&binding->cx.arena, &values, stmt->launch.scratch_bytes);
         launch.is_parallel = launch.count > 1 && work >= WORK_FOR_A_THREAD;
         if (launch.count <= 0)
@@ -117,7 +125,8 @@ static void add_launches(Binder *b, Call *call)
 static void add_source(Binder *b, const void *thing, int source, Range range)
 {
     Arena *arena = &b->binding->cx.arena;
-    map_put(arena, &b->sources, thing, arena_copy(arena, &(Patch){0, source, range}, sizeof(Patch)));
+    map_put(arena, &b->sources, thing,
+            arena_copy(arena, &(Patch){0, source, range}, sizeof(Patch)));
 }
 
 static void run_host_program(Binding *binding)
@@ -126,12 +135,14 @@ static void run_host_program(Binding *binding)
     Binder b = {.binding = binding};
     for (int i = 0; i < host->params.count; i++) {
         Param param = host->params.at[i];
-        add_source(&b, param.buffer ? (const void *)param.buffer : param.var, i, binding->ranges[i]);
+        add_source(&b, param.buffer ? (const void *)param.buffer : param.var, i,
+                   binding->ranges[i]);
     }
     EACH (each, host->body) {
         const Stmt *stmt = *each;
         if (stmt->kind == STMT_ALLOCATE) {
-            add_source(&b, stmt->allocate.buffer, host->params.count, lease(&b, stmt->allocate.buffer, &binding->layouts.sizes));
+            add_source(&b, stmt->allocate.buffer, host->params.count,
+                       lease(&b, stmt->allocate.buffer, &binding->layouts.sizes));
         } else if (stmt->kind == STMT_FREE) {
             end_lease(&b, stmt->allocate.buffer);
         } else {
@@ -156,7 +167,8 @@ static void bind(Binding *binding, const plait_any *args, int count)
         if (!tensor->strides) {
             tensor->strides = NEW(&binding->cx.arena, int64_t, tensor->ndim);
             for (int axis = 0; axis < tensor->ndim; axis++)
-                tensor->strides[axis] = evaluate(&binding->cx.arena, &binding->layouts.sizes, binding->variant->plan.strides[param][axis]);
+                tensor->strides[axis] = evaluate(&binding->cx.arena, &binding->layouts.sizes,
+                                                 binding->variant->plan.strides[param][axis]);
         }
         bool is_scalar = !binding->variant->plan.host.params.at[param].buffer;
         binding->ranges[param] = is_scalar ? (Range){0, 0} : tensor_range(tensor);

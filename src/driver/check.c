@@ -43,8 +43,10 @@ static const DLTensor *given_tensor(Binding *binding, int param, const plait_any
 {
     const Node *node = param_node(binding->module, param);
     if (!is_output(binding->module, param) && node->kind == NODE_SCALAR) {
-        if (!is_number(arg) || (arg->type_index == PLAIT_FLOAT && !dtype_is(node->dtype, KIND_FLOAT)))
-            fail(PLAIT_ERR_TYPE, "%s must be a number that converts to %s", param_text(binding, param), dtype_name(node->dtype));
+        if (!is_number(arg) ||
+            (arg->type_index == PLAIT_FLOAT && !dtype_is(node->dtype, KIND_FLOAT)))
+            fail(PLAIT_ERR_TYPE, "%s must be a number that converts to %s",
+                 param_text(binding, param), dtype_name(node->dtype));
         return NULL;
     }
     if (is_output(binding->module, param) && arg->type_index == PLAIT_NONE)
@@ -53,11 +55,13 @@ static const DLTensor *given_tensor(Binding *binding, int param, const plait_any
         fail(PLAIT_ERR_TYPE, "%s must be an array", param_text(binding, param));
     const DLTensor *tensor = arg->as.pointer;
     if (tensor->device.device_type != kDLCPU && tensor->device.device_type != kDLCUDAHost)
-        fail(PLAIT_ERR_VALUE, "%s is on DLPack device type %d, but the module runs on the CPU; copy it there",
+        fail(PLAIT_ERR_VALUE,
+             "%s is on DLPack device type %d, but the module runs on the CPU; copy it there",
              param_text(binding, param), tensor->device.device_type);
     Dtype dtype = dtype_from_dlpack(tensor->dtype), wanted = param_dtype(binding->module, param);
     if (dtype != wanted)
-        fail(PLAIT_ERR_TYPE, "%s has dtype %s; it must be %s", param_text(binding, param), dtype_name(dtype), dtype_name(wanted));
+        fail(PLAIT_ERR_TYPE, "%s has dtype %s; it must be %s", param_text(binding, param),
+             dtype_name(dtype), dtype_name(wanted));
     if (tensor->ndim != node->rank)
         fail_shape(binding, param, tensor);
     return tensor;
@@ -71,7 +75,8 @@ static void learn_sizes(Binding *binding, int param, const DLTensor *tensor)
         if (tensor->shape[axis] < 0)
             fail_shape(binding, param, tensor);
         if (node->shape[axis]->op == OP_VAR && !map_get(&binding->layouts.sizes, node->shape[axis]))
-            assign_value(&binding->cx.arena, &binding->layouts.sizes, node->shape[axis], (Bits)tensor->shape[axis]);
+            assign_value(&binding->cx.arena, &binding->layouts.sizes, node->shape[axis],
+                         (Bits)tensor->shape[axis]);
     }
 }
 
@@ -90,7 +95,9 @@ static void describe(Binding *binding, int param, const DLTensor *given, bool is
     Arena *arena = &binding->cx.arena;
     const Node *node = param_node(binding->module, param);
     DLTensor *tensor = &binding->layouts.tensors[param];
-    *tensor = (DLTensor){.device = {kDLCPU, 0}, .ndim = node->rank, .shape = NEW(arena, int64_t, node->rank),
+    *tensor = (DLTensor){.device = {kDLCPU, 0},
+                         .ndim = node->rank,
+                         .shape = NEW(arena, int64_t, node->rank),
                          .dtype = dtype_to_dlpack(param_dtype(binding->module, param))};
     for (int axis = 0; axis < node->rank; axis++) {
         tensor->shape[axis] = evaluate(arena, &binding->layouts.sizes, node->shape[axis]);
@@ -99,10 +106,13 @@ static void describe(Binding *binding, int param, const DLTensor *given, bool is
     }
     if (is_open)
         return;
-    tensor->strides = given && given->strides ? arena_copy(arena, given->strides, (size_t)node->rank * sizeof(int64_t))
-                                              : row_major_strides(arena, tensor);
+    tensor->strides = given && given->strides
+                          ? arena_copy(arena, given->strides, (size_t)node->rank * sizeof(int64_t))
+                          : row_major_strides(arena, tensor);
     if (is_output(binding->module, param) && may_overlap_itself(tensor))
-        fail(PLAIT_ERR_VALUE, "%s overlaps itself, as a broadcast view does; pass an array whose elements are distinct",
+        fail(PLAIT_ERR_VALUE,
+             "%s overlaps itself, as a broadcast view does; pass an array whose elements are "
+             "distinct",
              param_text(binding, param));
 }
 
@@ -112,9 +122,11 @@ void check_arguments(Binding *binding, const plait_any *args, int count)
     Layouts *layouts = &binding->layouts;
     int params = param_count(module);
     if (args && count != params)
-        fail(PLAIT_ERR_TYPE, "the module takes %d inputs and then %d outputs, but was given %d arguments",
+        fail(PLAIT_ERR_TYPE,
+             "the module takes %d inputs and then %d outputs, but was given %d arguments",
              module->graph->arguments.count, module->outputs.count, count);
-    *layouts = (Layouts){.arena = &binding->cx.arena, .tensors = NEW(&binding->cx.arena, DLTensor, params)};
+    *layouts = (Layouts){.arena = &binding->cx.arena,
+                         .tensors = NEW(&binding->cx.arena, DLTensor, params)};
     const DLTensor **given = NEW(&binding->cx.arena, const DLTensor *, params);
     for (int param = 0; args && param < params; param++) {
         given[param] = given_tensor(binding, param, &args[param]);
@@ -123,7 +135,8 @@ void check_arguments(Binding *binding, const plait_any *args, int count)
     }
     EACH (size, module->graph->sizes)
         if (!args)
-            assign_value(&binding->cx.arena, &layouts->sizes, size->node->var, (Bits)size->node->var->var->hint);
+            assign_value(&binding->cx.arena, &layouts->sizes, size->node->var,
+                         (Bits)size->node->var->var->hint);
     for (int param = 0; !is_output(module, param); param++)
         describe(binding, param, given[param], false);
     EACH (check, module->graph->checks)

@@ -53,7 +53,8 @@ static Totals totals_of(Explainer *x, const Group *group)
         const Stage *stage = *each;
         totals.flops += flops_of(x, stage);
         if (stage->escapes)
-            totals.written += points_of(x, stage, stage->address) * dtype_size(stage->target->type.dtype);
+            totals.written +=
+                points_of(x, stage, stage->address) * dtype_size(stage->target->type.dtype);
         EACH (load, stage->loads) {
             const Buffer *buffer = (*load)->buffer;
             const Stage *producer = map_get(&x->binding->variant->plan.producers, buffer);
@@ -62,7 +63,8 @@ static Totals totals_of(Explainer *x, const Group *group)
             int64_t *so_far = map_get(&counted, buffer);
             if (!so_far)
                 map_put(&x->cx->arena, &counted, buffer, so_far = NEW(&x->cx->arena, int64_t, 1));
-            int64_t left = value_of(x, buffer->shape[0]) - *so_far, touched = points_of(x, stage, (*load)->in[LOAD_INDICES]);
+            int64_t left = value_of(x, buffer->shape[0]) - *so_far,
+                    touched = points_of(x, stage, (*load)->in[LOAD_INDICES]);
             touched = touched < left ? touched : left;
             *so_far += touched;
             totals.read += touched * dtype_size(buffer->type.dtype);
@@ -83,10 +85,13 @@ const char *binding_explain(Context *cx, const Binding *binding)
 {
     Explainer x = {.cx = cx, .binding = binding};
     EACH (size, binding->module->graph->sizes)
-        map_put(&cx->arena, &x.sizes, size->node->var, map_get(&binding->layouts.sizes, size->node->var));
+        map_put(&cx->arena, &x.sizes, size->node->var,
+                map_get(&binding->layouts.sizes, size->node->var));
     Text text = {.arena = &cx->arena};
     int count = binding->calls.count;
-    text_add(&text, "%d kernel%s; %" PRId64 " bytes of intermediates, and %" PRId64 " of scratch a thread\n",
+    text_add(&text,
+             "%d kernel%s; %" PRId64 " bytes of intermediates, and %" PRId64
+             " of scratch a thread\n",
              count, count == 1 ? "" : "s", binding->workspace_bytes, binding->scratch_bytes);
     for (int i = 0; i < count; i++) {
         const Call *call = &binding->calls.at[i];
@@ -94,9 +99,13 @@ const char *binding_explain(Context *cx, const Binding *binding)
         bool is_parallel = false;
         EACH (launch, call->launches)
             is_parallel |= launch->is_parallel;
-        text_add(&text, "\nkernel %d: reads %" PRId64 " bytes, writes %" PRId64 " bytes, %" PRId64 " flops, %s\n", i,
-                 totals.read, totals.written, totals.flops,
-                 !call->kernel->code ? "interpreted" : is_parallel ? "on all threads" : "on one thread");
+        text_add(&text,
+                 "\nkernel %d: reads %" PRId64 " bytes, writes %" PRId64 " bytes, %" PRId64
+                 " flops, %s\n",
+                 i, totals.read, totals.written, totals.flops,
+                 !call->kernel->code ? "interpreted"
+                 : is_parallel       ? "on all threads"
+                                     : "on one thread");
         add_section(&text, "schedule", call->kernel->trace);
         add_section(&text, "loops", call->kernel->loops);
     }

@@ -70,7 +70,8 @@ static Family *family_for(const Request *request)
     family->has_exact_member = !request->varies;
     for (int i = 0; i < request->slots.count; i++) {
         const Expr *slot = request->slots.at[i];
-        family->slots[i] = (SlotHistory){slot->bits, !is_const(slot) || (request->varies && is_size(slot))};
+        family->slots[i] =
+            (SlotHistory){slot->bits, !is_const(slot) || (request->varies && is_size(slot))};
     }
     entry->key = format(&known.arena, "%s", request->structure);
     entry->value = family;

@@ -56,7 +56,8 @@ static Translation translate(Maker *m, const Group *group)
     Translation general = translate_group(&m->work, m->plan, group, NULL);
     bool *pinned = NEW(&m->arena, bool, general.slots.count);
     if (m->backend == BACKEND_CPU || m->backend == BACKEND_CPU_SIM) {
-        const char *structure = format(&m->work.arena, "%s%s", m->settings, func_text(&m->work, &general.func));
+        const char *structure =
+            format(&m->work.arena, "%s%s", m->settings, func_text(&m->work, &general.func));
         choose_pinned(structure, general.slots, m->plan->graph->varies, pinned);
     }
     start_afresh(m);
@@ -76,7 +77,8 @@ static void make_interpreted(Maker *m, Func func)
         verify_func(&m->work, &func, "schedule");
         dump_func(&m->work, &func, "schedule");
     }
-    Kernel made = {.trace = trace_text(&schedule), .loops = func_text(&m->work, &func), .source = ""};
+    Kernel made = {
+        .trace = trace_text(&schedule), .loops = func_text(&m->work, &func), .source = ""};
     if (m->backend == BACKEND_CPU_SIM)
         lower_func(&m->work, &m->target, &func, true);
     made.func = func;
@@ -101,7 +103,9 @@ static Func outline(Context *cx, const Func *func)
         if (stmt->kind == STMT_ALLOCATE) {
             const Buffer *buffer = stmt->allocate.buffer;
             const Expr *count = rewrite(&importer, buffer->shape[0]);
-            PUSH(&cx->arena, host.body, stmt_allocate(cx, buffer_new(cx, "shared", buffer->type, SCOPE_SHARED, &count, 1)));
+            PUSH(
+                &cx->arena, host.body,
+                stmt_allocate(cx, buffer_new(cx, "shared", buffer->type, SCOPE_SHARED, &count, 1)));
             continue;
         }
         Stmt launch = {.kind = STMT_LAUNCH};
@@ -135,7 +139,9 @@ static void make_compiled(Maker *m, Func func)
     kernel = adopt(m, &(Context){0}, (Kernel){0});
     Arena *kept = &kernel->cx.arena;
     kernel->func = outline(&kernel->cx, &func);
-    kernel->name = format(kept, "kernel_%016" PRIx64, hash_bytes(hash_bytes(0, trace, strlen(trace)), unscheduled, strlen(unscheduled)));
+    kernel->name =
+        format(kept, "kernel_%016" PRIx64,
+               hash_bytes(hash_bytes(0, trace, strlen(trace)), unscheduled, strlen(unscheduled)));
     kernel->key = format(kept, "%s", key);
     kernel->trace = format(kept, "%s", trace);
     kernel->loops = format(kept, "%s", loops);
@@ -176,8 +182,8 @@ static void compile_pending(Maker *m)
 
 static void make_all(Maker *m)
 {
-    m->settings = format(&m->arena, "%d\n%s\n%s\n%s\n%s\n", m->backend, m->target.name, setting("PLAIT_CC"),
-                         setting("PLAIT_CACHE_DIR"), setting("PLAIT_DUMP"));
+    m->settings = format(&m->arena, "%d\n%s\n%s\n%s\n%s\n", m->backend, m->target.name,
+                         setting("PLAIT_CC"), setting("PLAIT_CACHE_DIR"), setting("PLAIT_DUMP"));
     EACH (stmt, m->plan->host.body) {
         if ((*stmt)->kind != STMT_CALL)
             continue;

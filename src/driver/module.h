@@ -1,4 +1,5 @@
-/* module.h: a frozen graph, and the variants of it that were compiled for its arguments' layouts. */
+/* module.h: a frozen graph, and the variants of it that were compiled for its arguments' layouts.
+ */
 #ifndef PLAIT_DRIVER_MODULE_H
 #define PLAIT_DRIVER_MODULE_H
 
@@ -50,7 +51,8 @@ typedef struct {
     DLTensor *tensors; /* for each parameter, with no data; strides are NULL where not given */
 } Layouts;
 
-/* A variant that fits `layouts`, compiled if there is none. Gives its stride symbols their values. */
+/* A variant that fits `layouts`, compiled if there is none. Gives its stride symbols their values.
+ */
 const Variant *variant_for(Module *module, Layouts *layouts);
 
 #endif

@@ -11,10 +11,12 @@ Range tensor_range(const DLTensor *tensor)
             return (Range){0, 0};
     for (int axis = 0; axis < tensor->ndim; axis++) {
         int64_t reach;
-        bool overflows = __builtin_mul_overflow(tensor->strides[axis], tensor->shape[axis] - 1, &reach);
+        bool overflows =
+            __builtin_mul_overflow(tensor->strides[axis], tensor->shape[axis] - 1, &reach);
         *(reach < 0 ? &low : &high) += (__int128)reach * size;
         if (overflows || high - low > INT64_MAX)
-            fail(PLAIT_ERR_LIMIT, "an array's strides reach more than 2^63 bytes; check its shape and strides");
+            fail(PLAIT_ERR_LIMIT,
+                 "an array's strides reach more than 2^63 bytes; check its shape and strides");
     }
     return (Range){(int64_t)low, (int64_t)high};
 }
@@ -81,7 +83,8 @@ bool may_interleave_badly(const DLTensor *a, const DLTensor *b, int64_t distance
         return true;
     Walk walk = {0};
     for (int axis = 0; axis < a->ndim; axis++)
-        add_axis(&walk, a->shape[axis] > b->shape[axis] ? a->shape[axis] : b->shape[axis], a->strides[axis] * (a->dtype.bits / 8));
+        add_axis(&walk, a->shape[axis] > b->shape[axis] ? a->shape[axis] : b->shape[axis],
+                 a->strides[axis] * (a->dtype.bits / 8));
     add_axis(&walk, 2, distance);
     return may_revisit(&walk, a->dtype.bits / 8);
 }

@@ -24,12 +24,14 @@ static void run_share(void *state, int thread, int64_t begin, int64_t end)
         job->launch->code(job->words, begin, end, job->scratch + thread * job->scratch_pitch);
 }
 
-static plait_status run_interpreted(const Call *call, const plait_word *words, const plait_word *sources)
+static plait_status run_interpreted(const Call *call, const plait_word *words,
+                                    const plait_word *sources)
 {
     Span spans[call->words.count + 1];
     EACH (patch, call->patches) {
         uint64_t base = (uint64_t)sources[patch->source].integer;
-        spans[patch->word] = (Span){(char *)(base + (uint64_t)patch->range.low), (char *)(base + (uint64_t)patch->range.high)};
+        spans[patch->word] = (Span){(char *)(base + (uint64_t)patch->range.low),
+                                    (char *)(base + (uint64_t)patch->range.high)};
     }
     static _Thread_local Context cx; /* not a local, which unwinding would leave undefined */
     cx = context_within(&call->kernel->cx);
@@ -51,14 +53,16 @@ static plait_status run_call(const Call *call, const plait_word *sources, Job jo
     for (int i = 0; i < call->words.count; i++)
         words[i] = call->words.at[i];
     EACH (patch, call->patches)
-        words[patch->word].integer = (int64_t)((uint64_t)words[patch->word].integer + (uint64_t)sources[patch->source].integer);
+        words[patch->word].integer = (int64_t)((uint64_t)words[patch->word].integer +
+                                               (uint64_t)sources[patch->source].integer);
     if (!call->kernel->code)
         return run_interpreted(call, words, sources);
     job.words = words;
     EACH (launch, call->launches) {
         job.launch = launch;
         if (launch->is_parallel && threads > 1)
-            parallel_for(launch->count < threads ? (int)launch->count : threads, launch->count, run_share, &job);
+            parallel_for(launch->count < threads ? (int)launch->count : threads, launch->count,
+                         run_share, &job);
         else
             launch->code(words, 0, launch->count, job.scratch);
     }
@@ -67,14 +71,16 @@ static plait_status run_call(const Call *call, const plait_word *sources, Job jo
 
 static plait_status out_of_memory(size_t bytes)
 {
-    return report(PLAIT_ERR_MEMORY, "out of memory: could not allocate %zu bytes for intermediate results", bytes);
+    return report(PLAIT_ERR_MEMORY,
+                  "out of memory: could not allocate %zu bytes for intermediate results", bytes);
 }
 
 static plait_status run_calls(const Binding *binding, plait_word *sources, int count)
 {
     int threads = binding->is_parallel ? threads_available() : 1;
     /* Threads' scratch lies pages apart, so that no prefetcher reaches into a neighbour's. */
-    int64_t pitch = threads > 1 && binding->scratch_bytes ? binding->scratch_bytes + PAGE : binding->scratch_bytes;
+    int64_t pitch = threads > 1 && binding->scratch_bytes ? binding->scratch_bytes + PAGE
+                                                          : binding->scratch_bytes;
     size_t bytes = (size_t)(binding->workspace_bytes + threads * pitch);
     _Alignas(64) char on_stack[STACK_WORKSPACE];
     char *workspace = bytes > sizeof on_stack ? plait_alloc(bytes) : on_stack;
@@ -97,8 +103,10 @@ static bool overlap(const Binding *binding, const plait_word *args, int a, int b
 {
     Range ours = binding->ranges[a], theirs = binding->ranges[b];
     int64_t distance = (int64_t)((uint64_t)args[b].integer - (uint64_t)args[a].integer);
-    return ours.high > 0 && theirs.high > 0 && distance < ours.high - theirs.low && distance > ours.low - theirs.high &&
-           may_interleave_badly(&binding->layouts.tensors[a], &binding->layouts.tensors[b], distance);
+    return ours.high > 0 && theirs.high > 0 && distance < ours.high - theirs.low &&
+           distance > ours.low - theirs.high &&
+           may_interleave_badly(&binding->layouts.tensors[a], &binding->layouts.tensors[b],
+                                distance);
 }
 
 static bool is_overwritten(const Binding *binding, const plait_word *args, int input)
@@ -119,20 +127,23 @@ static size_t range_bytes(const Binding *binding, int param)
 }
 
 /* All reads come before the writes: an input that an output overlaps is read from a copy. */
-static plait_status run_guarding_inputs(const Binding *binding, const plait_word *args, plait_word *sources, int count)
+static plait_status run_guarding_inputs(const Binding *binding, const plait_word *args,
+                                        plait_word *sources, int count)
 {
     int inputs = binding->module->graph->arguments.count;
     for (int a = inputs; a < count; a++)
         for (int b = a + 1; b < count; b++)
             if (overlap(binding, args, a, b))
-                return report(PLAIT_ERR_VALUE, "outputs %d and %d overlap; pass separate arrays", a - inputs, b - inputs);
+                return report(PLAIT_ERR_VALUE, "outputs %d and %d overlap; pass separate arrays",
+                              a - inputs, b - inputs);
     plait_status status = PLAIT_OK;
     for (int input = 0; input < inputs && status == PLAIT_OK; input++) {
         if (!is_overwritten(binding, args, input))
             continue;
         char *copy = plait_alloc(range_bytes(binding, input));
         if (copy) {
-            memcpy(copy, (char *)args[input].pointer + binding->ranges[input].low, range_bytes(binding, input));
+            memcpy(copy, (char *)args[input].pointer + binding->ranges[input].low,
+                   range_bytes(binding, input));
             sources[input].pointer = copy - binding->ranges[input].low;
         } else {
             status = out_of_memory(range_bytes(binding, input));
@@ -142,17 +153,20 @@ static plait_status run_guarding_inputs(const Binding *binding, const plait_word
         status = run_calls(binding, sources, count);
     for (int input = 0; input < inputs; input++)
         if (sources[input].integer != args[input].integer)
-            plait_free((char *)sources[input].pointer + binding->ranges[input].low, range_bytes(binding, input));
+            plait_free((char *)sources[input].pointer + binding->ranges[input].low,
+                       range_bytes(binding, input));
     return status;
 }
 
 plait_status binding_run(const Binding *binding, const plait_word *args, bool fresh_outputs)
 {
     if (!binding->is_runnable)
-        return report(PLAIT_ERR_VALUE, "this binding was made without arguments; bind the module to some to run it");
+        return report(PLAIT_ERR_VALUE,
+                      "this binding was made without arguments; bind the module to some to run it");
     int count = param_count(binding->module);
     plait_word sources[count + 1];
     for (int i = 0; i < count; i++)
         sources[i] = args[i];
-    return fresh_outputs ? run_calls(binding, sources, count) : run_guarding_inputs(binding, args, sources, count);
+    return fresh_outputs ? run_calls(binding, sources, count)
+                         : run_guarding_inputs(binding, args, sources, count);
 }

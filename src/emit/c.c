@@ -47,7 +47,7 @@ static void write_suite(Writer *w, Body body)
 
 static void write_loop(Writer *w, const Expr *var, const char *begin, const char *end, Body body)
 {
-    const char *name = new_name(w, var, 'i');
+    const char *name = new_name(w, var, 'k');
     write_line(w, "for (i64 %s = %s; %s < %s; %s++) {", name, begin, name, end, name);
     write_suite(w, body);
     write_line(w, "}");
@@ -63,7 +63,8 @@ static void write_allocate(Writer *w, const Stmt *stmt)
     else if (buffer->scope == SCOPE_STACK)
         write_line(w, "_Alignas(64) %s %s[%" PRId64 "];", type, name, buffer->shape[0]->max);
     else
-        write_line(w, "%s *%s = (%s *)(scratch + %s);", type, name, type, atom_text(w, stmt->allocate.offset));
+        write_line(w, "%s *%s = (%s *)(scratch + %s);", type, name, type,
+                   atom_text(w, stmt->allocate.offset));
 }
 
 static void write_body(Writer *w, Body body)
@@ -73,11 +74,16 @@ static void write_body(Writer *w, Body body)
         switch (stmt->kind) {
         case STMT_LET: write_value(w, new_name(w, stmt->let.var, 't'), stmt->let.value); break;
         case STMT_ALLOCATE: write_allocate(w, stmt); break;
-        case STMT_LOOP: write_loop(w, stmt->loop.var, "0", atom_text(w, stmt->loop.extent), stmt->body); break;
-        case STMT_PREFETCH: write_line(w, "__builtin_prefetch(%s, 0, 2);", element_address(w, stmt->prefetch)); break;
+        case STMT_LOOP:
+            write_loop(w, stmt->loop.var, "0", atom_text(w, stmt->loop.extent), stmt->body);
+            break;
+        case STMT_PREFETCH:
+            write_line(w, "__builtin_prefetch(%s, 0, 2);", element_address(w, stmt->prefetch));
+            break;
         case STMT_STORE:
             for (int i = 0; i < stmt->store.targets.count; i++)
-                write_store(w, stmt->store.targets.at[i], stmt->store.values.at[i], stmt->store.streams);
+                write_store(w, stmt->store.targets.at[i], stmt->store.values.at[i],
+                            stmt->store.streams);
             break;
         default:
             EXPECT(stmt->kind == STMT_IF);
@@ -98,10 +104,12 @@ static void write_argument(Writer *w, const Map *used, Param param, int position
         return;
     if (param.buffer) {
         const char *type = loose_type_name(w, param.buffer->type);
-        write_line(w, "%s *%s = (%s *)args[%d];", type, new_name(w, param.buffer, 'b'), type, position);
+        write_line(w, "%s *%s = (%s *)args[%d];", type, new_name(w, param.buffer, 'b'), type,
+                   position);
     } else {
         const char *type = type_name(w, param.var->type);
-        write_line(w, "%s %s = PUN(%s, args[%d]);", type, new_name(w, param.var, 'p'), type, position);
+        write_line(w, "%s %s = PUN(%s, args[%d]);", type, new_name(w, param.var, 'p'), type,
+                   position);
     }
 }
 
@@ -111,7 +119,8 @@ static void write_launch(Writer *w, const Func *func, Stmt *launch, const char *
     Map used = {0};
     Exprs nodes = body_nodes(cx, body_of(cx, launch));
     EACH (node, nodes)
-        map_put(&cx->arena, &used, (*node)->op == OP_LOAD ? (const void *)(*node)->buffer : *node, *node);
+        map_put(&cx->arena, &used, (*node)->op == OP_LOAD ? (const void *)(*node)->buffer : *node,
+                *node);
     write_line(w, "\nvoid %s(const u64 *args, i64 begin, i64 end, char *scratch)\n{", name);
     w->depth++;
     int position = 0;
@@ -137,7 +146,10 @@ static void write_launch(Writer *w, const Func *func, Stmt *launch, const char *
 
 const char *emit_c(Context *cx, const Target *target, const Func *func, const char *kernel)
 {
-    Writer w = {.cx = cx, .target = target, .declarations = {.arena = &cx->arena}, .code = {.arena = &cx->arena}};
+    Writer w = {.cx = cx,
+                .target = target,
+                .declarations = {.arena = &cx->arena},
+                .code = {.arena = &cx->arena}};
     int launches = 0;
     EACH (stmt, func->body)
         if ((*stmt)->kind == STMT_LAUNCH)

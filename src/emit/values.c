@@ -17,10 +17,12 @@ static const char *constraint_for(const Writer *w, Type type)
 
 const char *asm_input(Writer *w, Type type, const char *text)
 {
-    return say(w, travels_as_double(type) ? "\"%s\"(PUN(f64, %s))" : "\"%s\"(%s)", constraint_for(w, type), text);
+    return say(w, travels_as_double(type) ? "\"%s\"(PUN(f64, %s))" : "\"%s\"(%s)",
+               constraint_for(w, type), text);
 }
 
-void write_instruction(Writer *w, const char *name, Type type, const char *instruction, const char *inputs)
+void write_instruction(Writer *w, const char *name, Type type, const char *instruction,
+                       const char *inputs)
 {
     const char *type_text = type_name(w, type);
     if (travels_as_double(type))
@@ -38,13 +40,15 @@ static const char *width_letter(Dtype dtype)
     return (const char *[]){"b", "w", "d", "q"}[__builtin_ctz((unsigned)dtype_size(dtype))];
 }
 
-static const char *placeholder(Writer *w, const Expr *e, Type type, const char *const *operands, char key)
+static const char *placeholder(Writer *w, const Expr *e, Type type, const char *const *operands,
+                               char key)
 {
     Dtype operand = e->in[e->arity - 1]->type.dtype;
     bool is_unsigned = dtype_is(operand, KIND_UNSIGNED);
     switch (key) {
     case 'T': return type_name(w, type);
-    case 'U': return type_name(w, (Type){dtype_of(KIND_UNSIGNED, dtype_bits(type.dtype)), type.lanes});
+    case 'U':
+        return type_name(w, (Type){dtype_of(KIND_UNSIGNED, dtype_bits(type.dtype)), type.lanes});
     case 'M': return mask_like(w, e->in[0], type.dtype);
     case 'C': return converted(w, operands[0], e->in[0]->type, type.dtype);
     case 'f': return operand == F32 ? "f" : "";
@@ -61,7 +65,8 @@ static const char *placeholder(Writer *w, const Expr *e, Type type, const char *
     }
 }
 
-static const char *fill(Writer *w, const char *pattern, const Expr *e, Type type, const char *const *operands)
+static const char *fill(Writer *w, const char *pattern, const Expr *e, Type type,
+                        const char *const *operands)
 {
     Text text = {.arena = &w->cx->arena};
     for (const char *at = pattern; *at; at++) {
@@ -89,13 +94,16 @@ static void write_spelled(Writer *w, const char *name, const Expr *e)
     if (spelling.form == AS_INSTRUCTION) {
         write_instruction(w, name, type, fill(w, spelling.text, e, type, operands), inputs.data);
     } else if (spelling.form == AS_LANES) {
-        const char *lane = fill(w, spelling_of(w->target, e, 1).text, e, scalar_type(type.dtype), operands);
-        write_line(w, "%s %s; for (int l = 0; l < %d; l++) %s[l] = %s;", type_name(w, type), name, type.lanes, name, lane);
+        const char *lane =
+            fill(w, spelling_of(w->target, e, 1).text, e, scalar_type(type.dtype), operands);
+        write_line(w, "%s %s; for (int l = 0; l < %d; l++) %s[l] = %s;", type_name(w, type), name,
+                   type.lanes, name, lane);
     } else {
         const char *value = fill(w, spelling.text, e, type, operands);
         if (op_is(e->op, COMPARES) && type.lanes > 1) {
             Type compared = {dtype_of(KIND_SIGNED, dtype_bits(e->in[0]->type.dtype)), type.lanes};
-            value = converted(w, say(w, "(%s)(%s)", type_name(w, compared), value), compared, mask_vector(w, type.lanes).dtype);
+            value = converted(w, say(w, "(%s)(%s)", type_name(w, compared), value), compared,
+                              mask_vector(w, type.lanes).dtype);
         }
         write_line(w, "%s %s = %s;", type_name(w, type), name, value);
     }
@@ -117,7 +125,8 @@ static const char *table_text(Writer *w, Dtype dtype, const Table *table, int fi
 static const char *numbers(Writer *w, Type type, const Table *table, int first)
 {
     Dtype spelled = dtype_is(type.dtype, KIND_FLOAT) || table ? type.dtype : I32;
-    return say(w, "((%s){%s})", type_name(w, type), table_text(w, spelled, table, first, type.lanes));
+    return say(w, "((%s){%s})", type_name(w, type),
+               table_text(w, spelled, table, first, type.lanes));
 }
 
 /* A table that fits one or two registers is a permutation of those. */
@@ -127,26 +136,29 @@ static void write_lookup(Writer *w, const char *name, const Expr *e)
     const Table *table = e->table;
     int size = dtype_size(type.dtype);
     const char *position = atom_text(w, e->in[0]);
-    if (type.lanes > 1 && table->count * size <= w->target->lookup_bytes && (size == 4 || has_mask_registers(w))) {
+    if (type.lanes > 1 && table->count * size <= w->target->lookup_bytes &&
+        (size == 4 || has_mask_registers(w))) {
         Type whole = {type.dtype, (uint8_t)(w->target->vector_bytes / size)};
         char width = has_mask_registers(w) ? 'g' : 't';
         const char *letter = width_letter(type.dtype), *low = numbers(w, whole, table, 0);
         if (table->count <= whole.lanes)
-            write_instruction(w, name, type, say(w, "vperm%s %%2, %%%c1, %%%c0", letter, width, width),
+            write_instruction(w, name, type,
+                              say(w, "vperm%s %%2, %%%c1, %%%c0", letter, width, width),
                               say(w, "\"v\"(%s), \"v\"(%s)", position, low));
         else
             write_instruction(w, name, type, say(w, "vpermi2%s %%3, %%2, %%g0", letter),
-                              say(w, "\"0\"((%s)%s), \"v\"(%s), \"v\"(%s)", type_name(w, type), position, low,
-                                  numbers(w, whole, table, whole.lanes)));
+                              say(w, "\"0\"((%s)%s), \"v\"(%s), \"v\"(%s)", type_name(w, type),
+                                  position, low, numbers(w, whole, table, whole.lanes)));
         return;
     }
     write_line(w, "static const %s %s_[] = {%s};", type_name(w, scalar_type(type.dtype)), name,
                table_text(w, type.dtype, table, 0, table->count));
     if (type.lanes == 1)
-        write_line(w, "%s %s = %s_[%s & %d];", type_name(w, type), name, name, position, table->count - 1);
+        write_line(w, "%s %s = %s_[%s & %d];", type_name(w, type), name, name, position,
+                   table->count - 1);
     else
-        write_line(w, "%s %s; for (int l = 0; l < %d; l++) %s[l] = %s_[%s[l] & %d];", type_name(w, type),
-                   name, type.lanes, name, name, position, table->count - 1);
+        write_line(w, "%s %s; for (int l = 0; l < %d; l++) %s[l] = %s_[%s[l] & %d];",
+                   type_name(w, type), name, type.lanes, name, name, position, table->count - 1);
 }
 
 /* The double-precision function serves both widths. The lanes are copied inside the branch, so
@@ -163,11 +175,12 @@ static void write_libm(Writer *w, const char *name, const Expr *e)
         return;
     }
     write_line(w, "%s %s = %s;", type, name, fast);
-    const char *any = has_mask_registers(w) ? rare : say(w, "ANY_%d(%s)", 8 * w->target->vector_bytes, rare);
+    const char *any =
+        has_mask_registers(w) ? rare : say(w, "ANY_%d(%s)", 8 * w->target->vector_bytes, rare);
     write_line(w, "if (__builtin_expect(%s != 0, 0)) {", any);
     write_line(w, "    %s r = %s, x = %s, y = %s;", type, name, x, y);
-    write_line(w, "    for (int l = 0; l < %d; l++) if (%s) r[l] = __builtin_%s(x[l]%s);", e->type.lanes,
-               mask_lane(w, e->in[0]), function, is_binary ? ", y[l]" : "");
+    write_line(w, "    for (int l = 0; l < %d; l++) if (%s) r[l] = __builtin_%s(x[l]%s);",
+               e->type.lanes, mask_lane(w, e->in[0]), function, is_binary ? ", y[l]" : "");
     write_line(w, "    %s = r;", name);
     write_line(w, "}");
 }
@@ -185,16 +198,20 @@ static const char *vector_value(Writer *w, const Expr *e)
     switch (e->op) {
     case OP_FIRST_LANE: return say(w, "%s[0]", operand);
     case OP_SHUFFLE:
-        return say(w, "SHUFFLE(%s, %s, %s, %s)", type_name(w, (Type){dtype_of(KIND_SIGNED, dtype_bits(type.dtype)), type.lanes}),
+        return say(w, "SHUFFLE(%s, %s, %s, %s)",
+                   type_name(w, (Type){dtype_of(KIND_SIGNED, dtype_bits(type.dtype)), type.lanes}),
                    operand, atom_text(w, e->in[1]), table_text(w, I32, e->table, 0, type.lanes));
     case OP_LANES_BELOW:
-        return has_mask_registers(w) ? say(w, "__builtin_ia32_bzhi_di(-1, %s)", operand)
-                                     : say(w, "%s < (%s)%s", numbers(w, mask, NULL, 0), lane, operand);
+        return has_mask_registers(w)
+                   ? say(w, "__builtin_ia32_bzhi_di(-1, %s)", operand)
+                   : say(w, "%s < (%s)%s", numbers(w, mask, NULL, 0), lane, operand);
     default:
         EXPECT(e->op == OP_SPLAT);
         if (type.dtype != BOOL)
             return say(w, "SPLAT(%s, %s)", type_name(w, type), operand);
-        return has_mask_registers(w) ? say(w, "-(i64)%s", operand) : say(w, "SPLAT(%s, (%s)-%s)", type_name(w, type), lane, operand);
+        return has_mask_registers(w)
+                   ? say(w, "-(i64)%s", operand)
+                   : say(w, "SPLAT(%s, (%s)-%s)", type_name(w, type), lane, operand);
     }
 }
 

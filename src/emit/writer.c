@@ -44,8 +44,8 @@ Type mask_vector(const Writer *w, int lanes)
 static const char *scalar_name(Dtype dtype)
 {
     static const char *const names[DTYPE_COUNT] = {
-        [BOOL] = "_Bool", [I8] = "i8",   [I16] = "i16",  [I32] = "i32", [I64] = "i64",
-        [U8] = "u8",      [U16] = "u16", [U32] = "u32",  [U64] = "u64", [F16] = "u16",
+        [BOOL] = "_Bool", [I8] = "i8",   [I16] = "i16", [I32] = "i32",   [I64] = "i64",
+        [U8] = "u8",      [U16] = "u16", [U32] = "u32", [U64] = "u64",   [F16] = "u16",
         [BF16] = "u16",   [F32] = "f32", [F64] = "f64", [INDEX] = "i64",
     };
     return names[dtype];
@@ -62,9 +62,10 @@ const char *type_name(Writer *w, Type type)
     const Expr *key = ex_const(w->cx, type, 0);
     const char *name = map_get(&w->names, key);
     if (!name) {
-        map_put(&w->cx->arena, &w->names, key, name = say(w, "%sx%d", scalar_name(type.dtype), type.lanes));
-        declare(w, say(w, "typedef %s %s __attribute__((vector_size(%d)));", scalar_name(type.dtype), name,
-                       dtype_size(type.dtype) * type.lanes));
+        map_put(&w->cx->arena, &w->names, key,
+                name = say(w, "%sx%d", scalar_name(type.dtype), type.lanes));
+        declare(w, say(w, "typedef %s %s __attribute__((vector_size(%d)));",
+                       scalar_name(type.dtype), name, dtype_size(type.dtype) * type.lanes));
     }
     return name;
 }
@@ -84,12 +85,14 @@ const char *converted(Writer *w, const char *text, Type from, Dtype to)
     Type next = {to, from.lanes};
     if (dtype_is(to, KIND_INT) && (wanted > 2 * bits || bits > 2 * wanted))
         next.dtype = dtype_of(dtype_info[from.dtype].kind, wanted > bits ? 2 * bits : bits / 2);
-    return converted(w, say(w, "__builtin_convertvector(%s, %s)", text, type_name(w, next)), next, to);
+    return converted(w, say(w, "__builtin_convertvector(%s, %s)", text, type_name(w, next)), next,
+                     to);
 }
 
 const char *mask_like(Writer *w, const Expr *e, Dtype like)
 {
-    return converted(w, atom_text(w, e), mask_vector(w, e->type.lanes), dtype_of(KIND_SIGNED, dtype_bits(like)));
+    return converted(w, atom_text(w, e), mask_vector(w, e->type.lanes),
+                     dtype_of(KIND_SIGNED, dtype_bits(like)));
 }
 
 const char *mask_lane(Writer *w, const Expr *e)
@@ -104,8 +107,10 @@ const char *constant_text(Writer *w, Dtype dtype, Bits bits)
 {
     if (dtype != F32 && dtype != F64) {
         if (dtype == INDEX || (dtype == I32 && (int64_t)bits != INT32_MIN))
-            return say(w, (int64_t)bits < 0 ? "(%" PRId64 "%s)" : "%" PRId64 "%s", (int64_t)bits, dtype == INDEX ? "LL" : "");
-        return say(w, "(%s)0x%" PRIx64, scalar_name(dtype), bits_wrap(dtype_of(KIND_UNSIGNED, dtype_bits(dtype)), bits));
+            return say(w, (int64_t)bits < 0 ? "(%" PRId64 "%s)" : "%" PRId64 "%s", (int64_t)bits,
+                       dtype == INDEX ? "LL" : "");
+        return say(w, "(%s)0x%" PRIx64, scalar_name(dtype),
+                   bits_wrap(dtype_of(KIND_UNSIGNED, dtype_bits(dtype)), bits));
     }
     double value = bits_to_real(dtype, bits);
     if (!isfinite(value))
@@ -113,8 +118,8 @@ const char *constant_text(Writer *w, Dtype dtype, Bits bits)
     int exponent;
     uint64_t significand = (uint64_t)ldexp(frexp(fabs(value), &exponent), 53);
     int zeros = significand ? __builtin_ctzll(significand) : 53;
-    return say(w, signbit(value) ? "(-0x%" PRIx64 "p%d%s)" : "0x%" PRIx64 "p%d%s", significand >> zeros,
-               exponent - 53 + zeros, dtype == F32 ? "f" : "");
+    return say(w, signbit(value) ? "(-0x%" PRIx64 "p%d%s)" : "0x%" PRIx64 "p%d%s",
+               significand >> zeros, exponent - 53 + zeros, dtype == F32 ? "f" : "");
 }
 
 const char *atom_text(Writer *w, const Expr *e)
@@ -129,5 +134,6 @@ const char *atom_text(Writer *w, const Expr *e)
         return constant_text(w, type.dtype, e->bits);
     if (type.dtype != BOOL)
         return say(w, "SPLAT(%s, %s)", type_name(w, type), constant_text(w, type.dtype, e->bits));
-    return say(w, has_mask_registers(w) ? "(%s)%d" : "SPLAT(%s, %d)", type_name(w, type), -(int)e->bits);
+    return say(w, has_mask_registers(w) ? "(%s)%d" : "SPLAT(%s, %d)", type_name(w, type),
+               -(int)e->bits);
 }

@@ -57,7 +57,8 @@ void write_value(Writer *w, const char *name, const Expr *e);
 const char *asm_input(Writer *w, Type type, const char *text);
 
 /* Declares `name`, and runs `instruction` with it as %0 and `inputs` after it. */
-void write_instruction(Writer *w, const char *name, Type type, const char *instruction, const char *inputs);
+void write_instruction(Writer *w, const char *name, Type type, const char *instruction,
+                       const char *inputs);
 
 const char *element_address(Writer *w, const Expr *load);
 void write_load(Writer *w, const char *name, const Expr *load);

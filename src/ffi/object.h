@@ -18,7 +18,7 @@ typedef struct {
 /* Zeroed but for its header, with one reference. */
 void *object_new(const Class *class, size_t size);
 
-plait_any any_from_object(void *object); /* takes over the reference */
+plait_any any_from_object(void *object);   /* takes over the reference */
 plait_any any_from_text(const char *text); /* copies */
 
 /* The object that `any` holds if it is of `class`, else NULL. */

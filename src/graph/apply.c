@@ -55,7 +55,8 @@ static Node *take_array(Call *call)
 static Node *take_like(Call *call, const Node *like)
 {
     if (!next_is(call->args, PLAIT_POINTER))
-        return graph_constant(call->graph, like->dtype, number_as(like->dtype, take_number(call->args)));
+        return graph_constant(call->graph, like->dtype,
+                              number_as(like->dtype, take_number(call->args)));
     Node *x = take_node(call->graph, call->args);
     if (x->dtype != like->dtype)
         fail(PLAIT_ERR_TYPE, "%s: the operands are %s and %s; cast them to one dtype",
@@ -68,7 +69,8 @@ static void take_operands(Call *call, Node **operands, int first, int count)
 {
     Args *args = call->args;
     int start = args->next;
-    while (args->next < start + count - first - 1 && args_remain(args) && !next_is(args, PLAIT_POINTER))
+    while (args->next < start + count - first - 1 && args_remain(args) &&
+           !next_is(args, PLAIT_POINTER))
         args->next++;
     Node *like = take_array(call);
     args->next = start;
@@ -144,7 +146,8 @@ static AxisSet take_axes(Call *call, const Node *x, int *list)
     while (args_remain(call->args)) {
         int axis = check_axis(call->entry->name, take_int(call->args), x->rank);
         if (has_axis(axes, axis))
-            fail(PLAIT_ERR_VALUE, "%s: axis %d is repeated; name each once", call->entry->name, axis);
+            fail(PLAIT_ERR_VALUE, "%s: axis %d is repeated; name each once", call->entry->name,
+                 axis);
         axes |= (AxisSet)1 << axis;
         if (list)
             *list++ = axis;
@@ -256,8 +259,9 @@ static Node *join(Call *call, bool on_new_axis)
     int axis = check_axis(call->entry->name, asked, first->rank + on_new_axis);
     Nodes parts = {0};
     for (Node *part = first; part; part = args_remain(call->args) ? take_like(call, first) : NULL) {
-        if (on_new_axis && (part->rank != first->rank ||
-                            memcmp(part->shape, first->shape, (size_t)part->rank * sizeof(Expr *)) != 0))
+        if (on_new_axis &&
+            (part->rank != first->rank ||
+             memcmp(part->shape, first->shape, (size_t)part->rank * sizeof(Expr *)) != 0))
             fail(PLAIT_ERR_VALUE, "stack: shapes %s and %s differ; all must be the same",
                  node_shape_text(first), node_shape_text(part));
         PUSH(&call->cx->arena, parts, on_new_axis ? insert_axes(part, (AxisSet)1 << axis) : part);
@@ -305,14 +309,16 @@ static Node *apply_binary(Call *call)
 {
     Node *in[2];
     take_operands(call, in, 0, 2);
-    return call->entry->binary ? call->entry->binary(in[0], in[1]) : binary(call->entry->op, in[0], in[1]);
+    return call->entry->binary ? call->entry->binary(in[0], in[1])
+                               : binary(call->entry->op, in[0], in[1]);
 }
 
 static Node *apply_where(Call *call)
 {
     Node *in[3] = {take_array(call)};
     if (in[0]->dtype != BOOL)
-        fail(PLAIT_ERR_TYPE, "where: the condition is %s; cast it to bool", dtype_name(in[0]->dtype));
+        fail(PLAIT_ERR_TYPE, "where: the condition is %s; cast it to bool",
+             dtype_name(in[0]->dtype));
     take_operands(call, in, 1, 3);
     return where(in[0], in[1], in[2]);
 }
@@ -333,11 +339,15 @@ static Node *over_axes(Call *call, bool reduces, bool tuned)
     bool keeps_axes = reduces && take_int(call->args);
     AxisSet axes = take_axes(call, x, NULL);
     if (entry->op == OP_MIN || entry->op == OP_MAX)
-        graph_require(call->graph, ix_less(call->cx, ix(call->cx, 0), extent_product(x, axes)),
-                      PLAIT_ERR_VALUE,
-                      format(&call->cx->arena, "%s: a zero-size reduction has no identity; reduce over axes that are not empty", entry->name));
-    Node *result = tuned ? entry->tuned(x, setting, axes)
-                   : entry->over_axes ? entry->over_axes(x, axes) : reduce(entry->op, x, axes);
+        graph_require(
+            call->graph, ix_less(call->cx, ix(call->cx, 0), extent_product(x, axes)),
+            PLAIT_ERR_VALUE,
+            format(&call->cx->arena,
+                   "%s: a zero-size reduction has no identity; reduce over axes that are not empty",
+                   entry->name));
+    Node *result = tuned              ? entry->tuned(x, setting, axes)
+                   : entry->over_axes ? entry->over_axes(x, axes)
+                                      : reduce(entry->op, x, axes);
     return keeps_axes ? insert_axes(result, axes) : result;
 }
 
@@ -376,7 +386,13 @@ static Node *argmax(Node *x, AxisSet axes)
 #define UNARY(text, kinds, id) {text, apply_unary, kinds, OP_##id, {0}}
 #define BINARY(text, kinds, id) {text, apply_binary, kinds, OP_##id, {0}}
 #define PLAIN(text, form, id) {text, apply_##form, KIND_ANY, OP_##id, {0}}
-#define COMPOSED(op, form, kinds, field) {#op, apply_##form, kinds, OP_CONST, {.field = compose_##op}}
+#define COMPOSED(op, form, kinds, field)    \
+    {                                       \
+        #op, apply_##form, kinds, OP_CONST, \
+        {                                   \
+            .field = compose_##op           \
+        }                                   \
+    }
 
 static const Entry entries[] = {
     PLAIN("input", input, CONST),
@@ -523,13 +539,18 @@ Node *graph_apply(Graph *graph, Args *args)
     while (entry < entries + COUNT_OF(entries) && strcmp(entry->name, args->callee) != 0)
         entry++;
     if (entry == entries + COUNT_OF(entries))
-        fail(PLAIT_ERR_TYPE, "no op is named '%s'; write it with the ops in docs/c-api.md", args->callee);
+        fail(PLAIT_ERR_TYPE, "no op is named '%s'; write it with the ops in docs/c-api.md",
+             args->callee);
     int nodes_before = graph->nodes.count;
     Node *result = entry->apply(&(Call){graph, &graph->cx, args, entry});
     args_finish(args);
     /* Constants and casts that a front end supplies on the user's behalf do not count. */
-    bool counts = graph->nodes.count > nodes_before && result->arity > 0 && result->kind != NODE_PROMOTE;
+    bool counts =
+        graph->nodes.count > nodes_before && result->arity > 0 && result->kind != NODE_PROMOTE;
     if (counts && ++graph->op_count > PLAIT_MAX_OPS)
-        fail(PLAIT_ERR_LIMIT, "the graph has more than %d ops, the limit; compile it in parts, or keep long loops outside it", PLAIT_MAX_OPS);
+        fail(PLAIT_ERR_LIMIT,
+             "the graph has more than %d ops, the limit; compile it in parts, or keep long loops "
+             "outside it",
+             PLAIT_MAX_OPS);
     return result;
 }

@@ -78,7 +78,8 @@ bool refine_axes(Context *cx, Stage *stage, const Expr *e)
             const Expr *step = ix_coefficient(cx, (*node)->in[0], *axis);
             if (!step || is_int(step, 0))
                 continue;
-            const Expr *period = ix_exact_div(cx, (*node)->in[1], step->max < 0 ? ix_scale(cx, step, -1) : step);
+            const Expr *period =
+                ix_exact_div(cx, (*node)->in[1], step->max < 0 ? ix_scale(cx, step, -1) : step);
             if (period && split_axis(cx, (Stages){&stage, 1, 1}, NULL, *axis, period))
                 return true;
         }

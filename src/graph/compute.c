@@ -27,7 +27,8 @@ Node *binary(Op op, Node *x, Node *y)
     }
     if (op_is(op, COMMUTES) && x->id > y->id)
         return binary(op, y, x);
-    return elementwise(NODE_ELEMENTWISE, op, op_is(op, COMPARES) ? BOOL : x->dtype, (Node *[]){x, y}, 2);
+    return elementwise(NODE_ELEMENTWISE, op, op_is(op, COMPARES) ? BOOL : x->dtype,
+                       (Node *[]){x, y}, 2);
 }
 
 Node *where(Node *condition, Node *x, Node *y)

@@ -121,7 +121,8 @@ Node *graph_scalar(Graph *graph, const char *name, Dtype dtype)
     Named scalar = named(graph, name, NULL);
     Dtype passed = dtype_is(dtype, KIND_FLOAT) ? F64 : I64;
     const Expr *var = ex_var(&graph->cx, scalar.name, scalar_type(passed));
-    scalar.node = graph_intern(graph, (Node){.kind = NODE_SCALAR, .dtype = dtype, .var = var}, NULL, NULL);
+    scalar.node =
+        graph_intern(graph, (Node){.kind = NODE_SCALAR, .dtype = dtype, .var = var}, NULL, NULL);
     PUSH(&graph->cx.arena, graph->arguments, scalar);
     return scalar.node;
 }

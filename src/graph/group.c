@@ -73,10 +73,12 @@ static Outcome match_producers(Plan *plan, Group *group, Stage *stage, Match *ma
         Exprs axes = spatial_axes(cx, producer);
         Exprs indices = indices_at(cx, producer, (*load)->in[LOAD_INDICES]);
         for (int k = 0; k < group->shared.count; k++) {
-            const Expr *shared = group->shared.at[k], *index = indices.at[position_in(axes, shared)];
+            const Expr *shared = group->shared.at[k],
+                       *index = indices.at[position_in(axes, shared)];
             if (refine_axes(cx, stage, index) || split_to_match(cx, group, shared, stage, index))
                 return RETRY;
-            bool runs_along = position_in(stage->axes, index) >= 0 && extent_of(index) == extent_of(shared);
+            bool runs_along =
+                position_in(stage->axes, index) >= 0 && extent_of(index) == extent_of(shared);
             bool agrees = !match->reads_early || match->axes[k] == index;
             match->axes[k] = runs_along && agrees ? index : NULL;
         }
@@ -160,7 +162,8 @@ static bool fits_settled(Context *cx, const Group *group, Stage *stage, Exprs ma
     if (inner > 0 && (group->by_columns ? LAST(stage->axes) != LAST(matched)
                                         : position_in(matched, LAST(stage->axes)) >= 0))
         return false;
-    if (across > 0 && (across < matched.count || inner == 0 || inner_reduced > 0 || group->by_columns))
+    if (across > 0 &&
+        (across < matched.count || inner == 0 || inner_reduced > 0 || group->by_columns))
         return false;
     stage->role = across > 0 ? ROLE_ACROSS : ROLE_MAIN;
     return true;

@@ -47,7 +47,9 @@ const Expr **dense_strides(Context *cx, const Node *node, const Order *order)
     /* An axis of extent 1 may have any stride. This is the one that libraries expect. */
     for (int axis = node->rank - 1; axis >= 0; axis--)
         if (!strides[axis])
-            strides[axis] = axis + 1 < node->rank ? ix_mul(cx, strides[axis + 1], node->shape[axis + 1]) : ix(cx, 1);
+            strides[axis] = axis + 1 < node->rank
+                                ? ix_mul(cx, strides[axis + 1], node->shape[axis + 1])
+                                : ix(cx, 1);
     return strides;
 }
 
@@ -67,7 +69,8 @@ static Order order_of_reduction(const Node *node, const Order *source)
     for (int i = 0; i < source->count; i++) {
         int axis = source->axes[i];
         if (!has_axis(node->axes, axis))
-            order.axes[order.count++] = (uint8_t)(axis - __builtin_popcountll(node->axes & all_axes(axis)));
+            order.axes[order.count++] =
+                (uint8_t)(axis - __builtin_popcountll(node->axes & all_axes(axis)));
     }
     return order;
 }

@@ -63,14 +63,16 @@ static void write_host_program(Plan *plan)
                 PUSH(&cx->arena, *body, stmt_allocate(cx, target));
             }
         }
-        PUSH(&cx->arena, *body, stmt_new(cx, (Stmt){.kind = STMT_CALL, .call = {.kernel = (*group)->position}}));
+        PUSH(&cx->arena, *body,
+             stmt_new(cx, (Stmt){.kind = STMT_CALL, .call = {.kernel = (*group)->position}}));
         EACH (stage, (*group)->stages) {
             EACH (load, (*stage)->loads) {
                 Buffer *read = (*load)->buffer;
                 if (!map_get(&live, read) || map_get(&last_use, read) != *group)
                     continue;
                 map_put(&cx->arena, &live, read, NULL);
-                PUSH(&cx->arena, *body, stmt_new(cx, (Stmt){.kind = STMT_FREE, .allocate = {.buffer = read}}));
+                PUSH(&cx->arena, *body,
+                     stmt_new(cx, (Stmt){.kind = STMT_FREE, .allocate = {.buffer = read}}));
             }
         }
     }
@@ -97,7 +99,8 @@ static bool in_step(Context *cx, const Stage *reader, const Expr *address, const
     Exprs shared = writer->group->shared;
     for (int i = 0; i < reader->axes.count; i++) {
         const Expr *own = reader->axes.at[i], *theirs = writer->axes.at[i];
-        if (extent_of(own) != extent_of(theirs) || position_in(shared, own) != position_in(shared, theirs))
+        if (extent_of(own) != extent_of(theirs) ||
+            position_in(shared, own) != position_in(shared, theirs))
             return false;
         rewrite_as(&rewriter, own, theirs);
     }

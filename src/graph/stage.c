@@ -104,7 +104,9 @@ static Element through_view(Context *cx, const Element *element)
     Element source = {.node = node->in[0], .guard = element->guard};
     for (int axis = 0; axis < source.node->rank; axis++) {
         ViewAxis view = node->view[axis];
-        source.at[axis] = view.step ? ix_add(cx, view.start, ix_scale(cx, element->at[view.axis], view.step)) : view.start;
+        source.at[axis] =
+            view.step ? ix_add(cx, view.start, ix_scale(cx, element->at[view.axis], view.step))
+                      : view.start;
     }
     return source;
 }
@@ -181,7 +183,9 @@ static const Expr *compute(Evaluator *ev, const Element *element)
     case NODE_SIZE: return ex_cast(cx, I64, node->var);
     case NODE_IOTA: return ex_cast(cx, I64, element->at[0]);
     case NODE_CONSTANT:
-        return ex_cast(cx, dtype, ex_const(cx, scalar_type(dtype_is(dtype, KIND_FLOAT) ? F64 : dtype), node->bits));
+        return ex_cast(
+            cx, dtype,
+            ex_const(cx, scalar_type(dtype_is(dtype, KIND_FLOAT) ? F64 : dtype), node->bits));
     case NODE_ELEMENTWISE: return elementwise_value(ev, element);
     case NODE_PROMOTE:
     case NODE_CONTIGUOUS: return ex_cast(cx, dtype, operand_value(ev, element, node->in[0]));
@@ -294,7 +298,8 @@ static void add_copy(Plan *plan, const Node *node, Buffer *target, const Expr **
         stage.address = ix_add(cx, offset, address_of(cx, &element, strides));
         add_stage(plan, stage);
         if (in_pieces)
-            offset = ix_add(cx, offset, ix_mul(cx, element.node->shape[node->axis], strides[node->axis]));
+            offset = ix_add(cx, offset,
+                            ix_mul(cx, element.node->shape[node->axis], strides[node->axis]));
     }
 }
 
@@ -303,8 +308,9 @@ static void add_stored(Plan *plan, const Node *node)
     Context *cx = plan->cx;
     NodePlan *planned = &plan->nodes[node->id];
     const Expr *count = ix_product(cx, node->shape, node->rank);
-    Buffer *buffer = buffer_new(cx, format(&cx->arena, "temp%d", node->id),
-                                scalar_type(compute_dtype(plan, node->dtype)), SCOPE_TEMPORARY, &count, 1);
+    Buffer *buffer =
+        buffer_new(cx, format(&cx->arena, "temp%d", node->id),
+                   scalar_type(compute_dtype(plan, node->dtype)), SCOPE_TEMPORARY, &count, 1);
     planned->strides = dense_strides(cx, node, &planned->order);
     if (node->kind != NODE_REDUCE && !is_int(count, 0))
         add_copy(plan, node, buffer, planned->strides, &planned->order);

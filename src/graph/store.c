@@ -6,11 +6,11 @@
 #include "graph/plan.h"
 
 enum {
-    WORTH_SHARING = 8,   /* a dearer value is not computed twice */
-    WORTH_REPEATING = 5, /* nor once for each row that it is broadcast to */
+    WORTH_SHARING = 8,    /* a dearer value is not computed twice */
+    WORTH_REPEATING = 5,  /* nor once for each row that it is broadcast to */
     WORTH_HOISTING = 200, /* a scalar is computed outside all loops, so it may cost much more */
-    STAGE_BUDGET = 1500, /* bounds the depth of expressions, and the C compiler's time */
-    FUSED_PIECES = 4,    /* a fused concatenation computes every piece for every element */
+    STAGE_BUDGET = 1500,  /* bounds the depth of expressions, and the C compiler's time */
+    FUSED_PIECES = 4,     /* a fused concatenation computes every piece for every element */
     RESHAPE_COST = 3,
 };
 
@@ -55,7 +55,8 @@ static bool repeats(const Plan *plan, const Node *user, const Node *view)
     bool moves_innermost = false;
     for (int axis = 0; axis < view->in[0]->rank; axis++) {
         moving += view->view[axis].step != 0;
-        moves_innermost |= view->view[axis].step != 0 && view->view[axis].axis == order->axes[order->count - 1];
+        moves_innermost |=
+            view->view[axis].step != 0 && view->view[axis].axis == order->axes[order->count - 1];
     }
     return moves_innermost && moving < order->count;
 }
@@ -64,19 +65,24 @@ static void pass_demand_down(Plan *plan, Demand *demands, const Node *node)
 {
     NodePlan *planned = &plan->nodes[node->id];
     Demand own = demands[node->id];
-    planned->stored = node->kind == NODE_REDUCE || (node->kind == NODE_CONCAT && node->arity > FUSED_PIECES) ||
+    planned->stored = node->kind == NODE_REDUCE ||
+                      (node->kind == NODE_CONCAT && node->arity > FUSED_PIECES) ||
                       (node->arity > 0 && *own.spent > STAGE_BUDGET);
     bool starts_anew = planned->stored || own.shared || own.repeated;
     if (starts_anew)
-        own = (Demand){.path = hash_mix(0, (uint64_t)node->id), .spent = NEW(&plan->cx->arena, int, 1)};
+        own = (Demand){.path = hash_mix(0, (uint64_t)node->id),
+                       .spent = NEW(&plan->cx->arena, int, 1)};
     bool moves = node->kind >= NODE_VIEW && node->kind != NODE_REDUCE;
     *own.spent += node->arity > 0 ? node_cost(node) + (node->kind == NODE_VIEW) : 0;
     for (int i = 0; i < node->arity; i++) {
         const Node *operand = node->in[i];
-        uint64_t path = moves ? hash_mix(own.path, (uint64_t)node->id << 32 | (unsigned)i) : own.path;
+        uint64_t path =
+            moves ? hash_mix(own.path, (uint64_t)node->id << 32 | (unsigned)i) : own.path;
         bool is_own_stage = planned->stored && node->kind == NODE_CONCAT;
-        demand(plan, demands, operand, path, is_own_stage ? NEW(&plan->cx->arena, int, 1) : own.spent);
-        if ((node->kind == NODE_ELEMENTWISE || node->kind == NODE_REDUCE) && repeats(plan, node, operand))
+        demand(plan, demands, operand, path,
+               is_own_stage ? NEW(&plan->cx->arena, int, 1) : own.spent);
+        if ((node->kind == NODE_ELEMENTWISE || node->kind == NODE_REDUCE) &&
+            repeats(plan, node, operand))
             demands[operand->in[0]->id].repeated = true;
     }
 }

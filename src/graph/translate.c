@@ -28,6 +28,7 @@ typedef struct {
     LIST(View) views;
     Map targets; /* by stage */
     Exprs shared;
+    int temporaries; /* their allocations open the body */
 
     /* Of the stage in hand. */
     const Stage *stage;
@@ -78,14 +79,17 @@ static const Expr *slot_for(Translator *t, const Expr *value)
 static const Expr *extent_value(const Translator *t, const Expr *axis)
 {
     const Expr *extent = extent_of(axis);
-    return extent->min >= 0 ? extent : ex_intern(t->host, OP_MAX, extent->type, 0, (const Expr *[]){extent, ix(t->host, 0)}, 2);
+    return extent->min >= 0 ? extent
+                            : ex_intern(t->host, OP_MAX, extent->type, 0,
+                                        (const Expr *[]){extent, ix(t->host, 0)}, 2);
 }
 
 /* ---- Buffers ---- */
 
 static bool same_exprs(Exprs a, Exprs b)
 {
-    return a.count == b.count && (a.count == 0 || memcmp(a.at, b.at, (size_t)a.count * sizeof *a.at) == 0);
+    return a.count == b.count &&
+           (a.count == 0 || memcmp(a.at, b.at, (size_t)a.count * sizeof *a.at) == 0);
 }
 
 static Buffer *buffer_for(Translator *t, View view, const char *kind)
@@ -95,7 +99,8 @@ static Buffer *buffer_for(Translator *t, View view, const char *kind)
             same_exprs(known->steps, view.steps))
             return known->buffer;
     const char *name = format(&t->cx->arena, "%s%d", kind, t->views.count);
-    view.buffer = buffer_new(t->cx, name, view.first->type, SCOPE_ARGUMENT, view.extents.at, view.extents.count);
+    view.buffer = buffer_new(t->cx, name, view.first->type, SCOPE_ARGUMENT, view.extents.at,
+                             view.extents.count);
     for (int i = 0; i < view.steps.count; i++)
         view.buffer->strides[i] = view.steps.at[i];
     PUSH(&t->cx->arena, t->views, view);
@@ -116,7 +121,9 @@ static const Expr *access(Translator *t, Buffer *buffer, const Expr *address, co
     const Expr *offset = address;
     for (int i = 0; i < axes.count && offset; i++) {
         const Expr *step = ix_coefficient(host, offset, axes.at[i]);
-        offset = step && !depends_on_any(host, step, axes) ? ix_sub(host, offset, ix_mul(host, step, axes.at[i])) : NULL;
+        offset = step && !depends_on_any(host, step, axes)
+                     ? ix_sub(host, offset, ix_mul(host, step, axes.at[i]))
+                     : NULL;
     }
     for (int i = 0; i < axes.count && offset; i++) {
         const Expr *step = ix_coefficient(host, address, axes.at[i]);
@@ -192,14 +199,17 @@ static const Reducer *position_reducer(Context *cx, Op op, Dtype dtype, Dtype po
     identity[1] = ex_const(cx, scalar_type(position_dtype), bits_highest(position_dtype));
     for (int i = 0; i < 4; i++)
         a[i] = ex_var(cx, "part", identity[i % 2]->type);
-    const Expr *better = op == OP_MIN ? ex_binary(cx, OP_LT, b[0], a[0]) : ex_binary(cx, OP_LT, a[0], b[0]);
+    const Expr *better =
+        op == OP_MIN ? ex_binary(cx, OP_LT, b[0], a[0]) : ex_binary(cx, OP_LT, a[0], b[0]);
     const Expr *as_good = ex_binary(cx, OP_EQ, a[0], b[0]);
     if (dtype_is(dtype, KIND_FLOAT)) {
         const Expr *b_is_nan = ex_binary(cx, OP_NE, b[0], b[0]);
-        better = ex_binary(cx, OP_OR, better, ex_and(cx, b_is_nan, ex_binary(cx, OP_EQ, a[0], a[0])));
+        better =
+            ex_binary(cx, OP_OR, better, ex_and(cx, b_is_nan, ex_binary(cx, OP_EQ, a[0], a[0])));
         as_good = ex_binary(cx, OP_OR, as_good, b_is_nan);
     }
-    const Expr *wins = ex_binary(cx, OP_OR, better, ex_and(cx, as_good, ex_binary(cx, OP_LT, b[1], a[1])));
+    const Expr *wins =
+        ex_binary(cx, OP_OR, better, ex_and(cx, as_good, ex_binary(cx, OP_LT, b[1], a[1])));
     for (int i = 0; i < 2; i++)
         merged[i] = ex_select(cx, wins, b[i], a[i]);
     Reducer reducer = {2, identity, a, b, merged};
@@ -212,14 +222,16 @@ static const Expr *new_temporary(Translator *t, const char *name, Type type, Exp
     for (int i = 0; i < axes.count; i++)
         shape[i] = extent_of(axes.at[i]);
     Buffer *buffer = buffer_new(t->cx, name, type, SCOPE_TEMPORARY, shape, axes.count);
-    PUSH(&t->cx->arena, t->result.func.body, stmt_allocate(t->cx, buffer));
+    body_insert(t->cx, &t->result.func.body, t->temporaries++, stmt_allocate(t->cx, buffer));
     return ex_load(t->cx, buffer, axes.at, NULL);
 }
 
-static void add_nest(Translator *t, const char *name, Exprs axes, Exprs reduced, Stmt *init, Stmt *store)
+static void add_nest(Translator *t, const char *name, Exprs axes, Exprs reduced, Stmt *init,
+                     Stmt *store)
 {
     Context *cx = t->cx;
-    Stmt *nest = stmt_new(cx, (Stmt){STMT_BLOCK, body_of(cx, store), .block = {.name = name, .predicate = ex_bool(cx, true)}});
+    Stmt *nest = stmt_new(cx, (Stmt){STMT_BLOCK, body_of(cx, store),
+                                     .block = {.name = name, .predicate = ex_bool(cx, true)}});
     if (init)
         nest->otherwise = body_of(cx, init);
     Stmt *block = nest;
@@ -244,7 +256,10 @@ static const char *reduction_name(const Node *node)
 {
     if (node->finds_position)
         return node->op == OP_MIN ? "argmin" : "argmax";
-    return node->op == OP_ADD ? "sum" : node->op == OP_MUL ? "prod" : node->op == OP_MIN ? "min" : "max";
+    return node->op == OP_ADD   ? "sum"
+           : node->op == OP_MUL ? "prod"
+           : node->op == OP_MIN ? "min"
+                                : "max";
 }
 
 /* Returns the finished value. A float32 sum is kept in float64, so that it is accurate however
@@ -256,12 +271,15 @@ static const Expr *add_reduction(Translator *t, const char *name, Exprs values, 
     if (node->op == OP_ADD && values.at[0]->type.dtype == F32)
         values.at[0] = ex_cast(cx, F64, values.at[0]);
     Type type = values.at[0]->type;
-    const Reducer *reducer = node->finds_position
-        ? position_reducer(cx, node->op, type.dtype, values.at[1]->type.dtype)
-        : reducer_new(cx, node->op, ex_const(cx, type, reduce_identity(node->op, type.dtype)));
+    const Reducer *reducer =
+        node->finds_position
+            ? position_reducer(cx, node->op, type.dtype, values.at[1]->type.dtype)
+            : reducer_new(cx, node->op, ex_const(cx, type, reduce_identity(node->op, type.dtype)));
     Exprs state = {0};
     for (int i = 0; i < values.count; i++)
-        PUSH(&cx->arena, state, new_temporary(t, format(&cx->arena, "%s%s", name, i ? "_position" : ""), values.at[i]->type, spatial));
+        PUSH(&cx->arena, state,
+             new_temporary(t, format(&cx->arena, "%s%s", name, i ? "_position" : ""),
+                           values.at[i]->type, spatial));
     add_nest(t, name, lift_all(t, t->stage->axes), lift_all(t, t->stage->reduced),
              reducer_init(cx, reducer, state), reducer_update(cx, reducer, state, values.at));
     return ex_cast(cx, t->stage->target->type.dtype, LAST(state));
@@ -289,10 +307,12 @@ static void add_stage(Translator *t, const Stage *stage, int position)
     Context *cx = t->cx;
     enter_stage(t, stage);
     Exprs values = lift_all(t, stage->values), spatial = lift_all(t, spatial_axes(t->host, stage));
-    const char *name = format(&cx->arena, "%s%d", stage->target->scope == SCOPE_ARGUMENT ? "output" : "value", position);
+    const char *name = format(
+        &cx->arena, "%s%d", stage->target->scope == SCOPE_ARGUMENT ? "output" : "value", position);
     const Expr *value = values.at[0];
     if (stage->is_reduction)
-        value = add_reduction(t, format(&cx->arena, "%s%d", reduction_name(stage->node), position), values, spatial);
+        value = add_reduction(t, format(&cx->arena, "%s%d", reduction_name(stage->node), position),
+                              values, spatial);
     const Expr *target = stage->escapes ? access(t, stage->target, stage->address, NULL, "out")
                                         : new_temporary(t, name, stage->target->type, spatial);
     map_put(&cx->arena, &t->targets, stage, target->buffer);

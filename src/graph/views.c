@@ -43,7 +43,8 @@ static Node *apply_view(Node *x, View view)
         ViewAxis *each = &view.axes[axis];
         if (each->step == 0 || is_int(view.shape.extents[each->axis], 1))
             *each = (ViewAxis){each->start, 0, 0};
-        changes = changes || view.shape.extents[axis] != x->shape[axis] || !is_int(each->start, 0) ||
+        changes = changes || view.shape.extents[axis] != x->shape[axis] ||
+                  !is_int(each->start, 0) ||
                   (!is_int(x->shape[axis], 1) && (each->step != 1 || each->axis != axis));
     }
     Node key = {.kind = NODE_VIEW, .dtype = x->dtype, .arity = 1, .view = view.axes};
@@ -59,7 +60,8 @@ Shape broadcast_shapes(const char *op, Node *const *operands, int count)
     for (int i = 0; i < count; i++) {
         const Node *x = operands[i];
         for (int axis = 0; axis < x->rank; axis++) {
-            const Expr *extent = x->shape[axis], **joint = &shape.extents[shape.rank - x->rank + axis];
+            const Expr *extent = x->shape[axis],
+                       **joint = &shape.extents[shape.rank - x->rank + axis];
             if (is_int(*joint, 1))
                 *joint = extent;
             if (is_int(extent, 1) || extent == *joint)
@@ -68,7 +70,8 @@ Shape broadcast_shapes(const char *op, Node *const *operands, int count)
             Text shapes = {.arena = &cx->arena};
             for (int j = 0; j < count; j++)
                 text_add(&shapes, j ? " and %s" : "%s", node_shape_text(operands[j]));
-            fail(PLAIT_ERR_VALUE, "%s: shapes %s do not broadcast, since axis %d is %s in one and %s in another; %s",
+            fail(PLAIT_ERR_VALUE,
+                 "%s: shapes %s do not broadcast, since axis %d is %s in one and %s in another; %s",
                  op, shapes.data, axis - x->rank, expr_text(cx, *joint), expr_text(cx, extent),
                  is_const(extent) && is_const(*joint)
                      ? "reshape an operand so that they are equal or one is 1"
@@ -154,9 +157,11 @@ Node *reshape(Node *x, Shape shape)
     const Expr *result_count = ix_product(cx, shape.extents, shape.rank);
     if (result_count != count || (unknown && is_int(known, 0))) {
         const Expr *fits = ex_binary(cx, OP_EQ, result_count, count);
-        graph_require(x->graph, result_count == count ? ex_bool(cx, false) : fits, PLAIT_ERR_VALUE,
-                      format(&cx->arena, "reshape: shape %s cannot become %s; they must hold the same number of elements",
-                             node_shape_text(x), shape_text(cx, asked.extents, asked.rank)));
+        graph_require(
+            x->graph, result_count == count ? ex_bool(cx, false) : fits, PLAIT_ERR_VALUE,
+            format(&cx->arena,
+                   "reshape: shape %s cannot become %s; they must hold the same number of elements",
+                   node_shape_text(x), shape_text(cx, asked.extents, asked.rank)));
     }
     if (x->kind == NODE_RESHAPE)
         x = x->in[0];
@@ -199,7 +204,8 @@ Node *slice(Node *x, int axis, const Expr *start, const Expr *stop, int64_t step
     View view = identity_view(x);
     const Expr *count = ix_ceil_div(cx, span, ix(cx, step > 0 ? step : -step));
     view.shape.extents[axis] = ix_max(cx, count, ix(cx, 0));
-    view.axes[axis] = (ViewAxis){count->max > 0 ? start : ix(cx, 0), count->max > 1 ? step : 1, axis};
+    view.axes[axis] =
+        (ViewAxis){count->max > 0 ? start : ix(cx, 0), count->max > 1 ? step : 1, axis};
     return apply_view(x, view);
 }
 

@@ -15,9 +15,9 @@ typedef struct {
     Context *cx;
     Value *values; /* by node */
     uint64_t step;
-    Map memories;  /* by buffer */
-    Map inits;     /* by loop: the blocks whose init runs before it */
-    Map hoisted;   /* by block: the loops that it reduces over, if there are any */
+    Map memories; /* by buffer */
+    Map inits;    /* by loop: the blocks whose init runs before it */
+    Map hoisted;  /* by block: the loops that it reduces over, if there are any */
     Iteration iteration;
     Arena *arena;
 } Machine;
@@ -52,8 +52,11 @@ static int64_t lane_offset(Machine *m, const Expr *load, int lane, bool checked)
     for (int d = 0; d < buffer->rank; d++) {
         const Expr *index = load->in[LOAD_INDICES + d];
         int64_t at = (int64_t)eval(m, index)[index->type.lanes > 1 ? lane : 0];
-        if (checked && buffer->scope != SCOPE_ARGUMENT && (at < 0 || at >= eval_index(m, buffer->shape[d])) && load->type.lanes == 1)
-            fail(PLAIT_ERR_INTERNAL, "interpreter: index %" PRId64 " is out of bounds for axis %d of '%s'", at, d, buffer->name);
+        if (checked && buffer->scope != SCOPE_ARGUMENT &&
+            (at < 0 || at >= eval_index(m, buffer->shape[d])) && load->type.lanes == 1)
+            fail(PLAIT_ERR_INTERNAL,
+                 "interpreter: index %" PRId64 " is out of bounds for axis %d of '%s'", at, d,
+                 buffer->name);
         offset += at * eval_index(m, buffer->strides[d]);
     }
     return offset;
@@ -67,15 +70,18 @@ static Bits eval_lane(Machine *m, const Expr *e, const Bits *const *in, int lane
     case OP_SPLAT:
     case OP_FIRST_LANE: return in[0][0];
     case OP_LANES_BELOW: return lane < (int64_t)in[0][0];
-    case OP_SHUFFLE: return in[e->table->entries[lane] / e->type.lanes][e->table->entries[lane] % e->type.lanes];
+    case OP_SHUFFLE:
+        return in[e->table->entries[lane] / e->type.lanes][e->table->entries[lane] % e->type.lanes];
     case OP_ADDRESS: {
         const Memory *memory = map_get(&m->memories, e->in[0]->buffer);
-        return (uintptr_t)memory->base + (Bits)(lane_offset(m, e->in[0], 0, false) * dtype_size(e->in[0]->type.dtype));
+        return (uintptr_t)memory->base +
+               (Bits)(lane_offset(m, e->in[0], 0, false) * dtype_size(e->in[0]->type.dtype));
     }
     case OP_LOAD:
         if (!eval(m, e->in[LOAD_MASK])[lane])
             return 0;
-        return memory_read(map_get(&m->memories, e->buffer), lane_offset(m, e, lane, true), m->iteration);
+        return memory_read(map_get(&m->memories, e->buffer), lane_offset(m, e, lane, true),
+                           m->iteration);
     default: break;
     }
     Bits operands[4];
@@ -113,8 +119,9 @@ static void run_store(Machine *m, const Stmt *stmt)
         const Expr *target = targets.at[i];
         for (int lane = 0; lane < target->type.lanes; lane++)
             if (eval(m, target->in[LOAD_MASK])[lane])
-                memory_write(map_get(&m->memories, target->buffer), lane_offset(m, target, lane, true),
-                             eval(m, values.at[i])[lane], m->iteration);
+                memory_write(map_get(&m->memories, target->buffer),
+                             lane_offset(m, target, lane, true), eval(m, values.at[i])[lane],
+                             m->iteration);
     }
     m->step++;
 }
@@ -129,7 +136,10 @@ static void run_allocate(Machine *m, const Buffer *buffer)
         size_t bytes = (size_t)count * (size_t)dtype_size(buffer->type.dtype);
         char *base = arena_alloc(m->arena, bytes);
         memory = NEW(m->arena, Memory, 1);
-        *memory = (Memory){.buffer = buffer, .base = base, .span = {base, base + bytes}, .written = NEW(m->arena, bool, count)};
+        *memory = (Memory){.buffer = buffer,
+                           .base = base,
+                           .span = {base, base + bytes},
+                           .written = NEW(m->arena, bool, count)};
         map_put(m->arena, &m->memories, buffer, memory);
     }
     memset(memory->written, 0, (size_t)count);
@@ -155,7 +165,8 @@ static void run_init(Machine *m, const Stmt *block, Body loops, const Exprs *red
         return;
     }
     const Stmt *loop = loops.at[0];
-    int64_t count = position_in(*reducing, loop->loop.var) >= 0 ? 1 : eval_index(m, loop->loop.extent);
+    int64_t count =
+        position_in(*reducing, loop->loop.var) >= 0 ? 1 : eval_index(m, loop->loop.extent);
     for (Bits i = 0; (int64_t)i < count; i++) {
         assign(m, loop->loop.var, &i);
         run_init(m, block, (Body){loops.at + 1, loops.count - 1, 0}, reducing);
@@ -225,14 +236,17 @@ static void run_stmt(Machine *m, const Stmt *stmt)
     case STMT_LOOP: {
         const Inits *inits = map_get(&m->inits, stmt);
         for (int i = 0; inits && i < inits->count; i++)
-            run_init(m, inits->at[i].block, inits->at[i].loops, map_get(&m->hoisted, inits->at[i].block));
-        run_loop(m, stmt->loop.var, stmt->loop.extent, stmt->body, stmt->loop.kind == LOOP_PARALLEL);
+            run_init(m, inits->at[i].block, inits->at[i].loops,
+                     map_get(&m->hoisted, inits->at[i].block));
+        run_loop(m, stmt->loop.var, stmt->loop.extent, stmt->body,
+                 stmt->loop.kind == LOOP_PARALLEL);
         break;
     }
     case STMT_LAUNCH:
         if (eval_index(m, stmt->launch.extent) > 0) {
             run_body(m, stmt->otherwise);
-            run_loop(m, stmt->launch.var, stmt->launch.extent, stmt->body, !is_int(stmt->launch.extent, 1));
+            run_loop(m, stmt->launch.var, stmt->launch.extent, stmt->body,
+                     !is_int(stmt->launch.extent, 1));
         }
         break;
     case STMT_BLOCK:

@@ -16,17 +16,21 @@ static size_t element_size(const Memory *memory)
 void memory_watch(Arena *arena, Memory *memory)
 {
     if (!memory->touches)
-        memory->touches = NEW(arena, struct Touch, (size_t)(memory->span.high - memory->span.low) / element_size(memory));
+        memory->touches =
+            NEW(arena, struct Touch,
+                (size_t)(memory->span.high - memory->span.low) / element_size(memory));
 }
 
 static _Noreturn void fault(const Memory *memory, int64_t offset, const char *what)
 {
-    fail(PLAIT_ERR_INTERNAL, "interpreter: element %" PRId64 " of '%s' %s", offset, memory->buffer->name, what);
+    fail(PLAIT_ERR_INTERNAL, "interpreter: element %" PRId64 " of '%s' %s", offset,
+         memory->buffer->name, what);
 }
 
 static char *touch(Memory *memory, int64_t offset, bool writes, Iteration now)
 {
-    int64_t size = (int64_t)element_size(memory), byte = memory->base - memory->span.low + offset * size;
+    int64_t size = (int64_t)element_size(memory),
+            byte = memory->base - memory->span.low + offset * size;
     if (byte < 0 || byte + size > memory->span.high - memory->span.low)
         fault(memory, offset, "is out of bounds");
     if (memory->written && !writes && !memory->written[byte / size])

@@ -6,7 +6,7 @@
 
 /* Iterations of parallel loops are numbered from 1, and never reuse a number. */
 typedef struct {
-    int64_t first;   /* of the parallel loop that is running, or 0 */
+    int64_t first; /* of the parallel loop that is running, or 0 */
     int64_t current;
 } Iteration;
 
@@ -14,8 +14,8 @@ typedef struct {
     const Buffer *buffer;
     char *base;
     Span span;
-    bool *written;    /* for each element of a temporary */
-    int64_t owner;    /* the iteration that allocated it, in which it cannot race */
+    bool *written;         /* for each element of a temporary */
+    int64_t owner;         /* the iteration that allocated it, in which it cannot race */
     struct Touch *touches; /* for each element, once a parallel loop may write some */
 } Memory;
 

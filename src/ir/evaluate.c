@@ -91,6 +91,16 @@ static double scale(double a, double exponent)
     return ldexp(a, (int)fmax(-4096, fmin(4096, floor(exponent))));
 }
 
+static double mantissa(double a)
+{
+    if (isnan(a) || a < 0)
+        return NAN;
+    if (a == 0 || isinf(a))
+        return 1;
+    double significand = scalbn(a, -ilogb(a));
+    return significand < 1.5 ? significand : significand / 2;
+}
+
 static Bits next_after(Dtype dtype, Bits from, double a, double b)
 {
     if (isnan(a) || isnan(b) || a == b)
@@ -101,12 +111,12 @@ static Bits next_after(Dtype dtype, Bits from, double a, double b)
 }
 
 static double (*const library_functions[OP_COUNT])(double) = {
-    [OP_SQRT] = sqrt,   [OP_FLOOR] = floor, [OP_CEIL] = ceil,   [OP_TRUNC] = trunc,
-    [OP_RINT] = rint,   [OP_ABS] = fabs,    [OP_CBRT] = cbrt,   [OP_EXP] = exp,
-    [OP_EXP2] = exp2,   [OP_EXPM1] = expm1, [OP_LOG] = log,     [OP_LOG2] = log2,
-    [OP_LOG10] = log10, [OP_LOG1P] = log1p, [OP_SIN] = sin,     [OP_COS] = cos,
-    [OP_TAN] = tan,     [OP_ASIN] = asin,   [OP_ACOS] = acos,   [OP_ATAN] = atan,
-    [OP_SINH] = sinh,   [OP_COSH] = cosh,   [OP_TANH] = tanh,   [OP_ASINH] = asinh,
+    [OP_SQRT] = sqrt,   [OP_FLOOR] = floor, [OP_CEIL] = ceil, [OP_TRUNC] = trunc,
+    [OP_RINT] = rint,   [OP_ABS] = fabs,    [OP_CBRT] = cbrt, [OP_EXP] = exp,
+    [OP_EXP2] = exp2,   [OP_EXPM1] = expm1, [OP_LOG] = log,   [OP_LOG2] = log2,
+    [OP_LOG10] = log10, [OP_LOG1P] = log1p, [OP_SIN] = sin,   [OP_COS] = cos,
+    [OP_TAN] = tan,     [OP_ASIN] = asin,   [OP_ACOS] = acos, [OP_ATAN] = atan,
+    [OP_SINH] = sinh,   [OP_COSH] = cosh,   [OP_TANH] = tanh, [OP_ASINH] = asinh,
     [OP_ACOSH] = acosh, [OP_ATANH] = atanh, [OP_ERF] = erf,
 };
 
@@ -136,6 +146,8 @@ static double evaluate_real(Op op, Dtype dtype, double a, double b, double c)
     case OP_HYPOT: return hypot(a, b);
     case OP_ATAN2: return atan2(a, b);
     case OP_SCALE: return scale(a, b);
+    case OP_EXPONENT: return logb(a);
+    case OP_MANTISSA: return mantissa(a);
     default: EXPECT(library_functions[op]); return library_functions[op](a);
     }
 }
@@ -152,8 +164,9 @@ Bits evaluate_lane(const Expr *e, const Bits *in)
     case OP_LIBM:
         if (!in[0])
             return in[1];
-        return bits_from_real(result, evaluate_real((Op)e->bits, result, bits_to_real(result, in[2]),
-                                                    bits_to_real(result, in[3]), 0));
+        return bits_from_real(result,
+                              evaluate_real((Op)e->bits, result, bits_to_real(result, in[2]),
+                                            bits_to_real(result, in[3]), 0));
     default: break;
     }
     if (!dtype_is(operand, KIND_FLOAT))

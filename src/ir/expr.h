@@ -52,10 +52,10 @@ struct Expr {
     uint8_t arity;
     uint32_t id; /* creation order: hash and sort by this, never by address */
     union {
-        Bits bits;           /* CONST, the same in every lane; for LIBM, the Op that it calls */
-        Variable *var;       /* VAR */
-        Buffer *buffer;      /* LOAD */
-        const Table *table;  /* LOOKUP, SHUFFLE */
+        Bits bits;          /* CONST, the same in every lane; for LIBM, the Op that it calls */
+        Variable *var;      /* VAR */
+        Buffer *buffer;     /* LOAD */
+        const Table *table; /* LOOKUP, SHUFFLE */
     };
     int64_t min, max;  /* bounds on an INDEX */
     uint64_t var_bits; /* a bit for each variable below, so that most searches end at once */

@@ -96,6 +96,10 @@ enum {
     X(SHIFT_DOWN, "shift_down", 2, KIND_INT,  1, MACHINE)                                          \
     /* a * 2^floor(b), rounded once, as vscalefps. */                                              \
     X(SCALE,     "scale",     2, KIND_FLOAT,  1, MACHINE)                                          \
+    /* floor(log2 |a|), as vgetexpps. */                                                           \
+    X(EXPONENT,  "exponent",  1, KIND_FLOAT,  1, MACHINE)                                          \
+    /* a scaled by a power of two into [3/4, 3/2): NaN below 0, and 1 at 0 and infinity. */        \
+    X(MANTISSA,  "mantissa",  1, KIND_FLOAT,  1, MACHINE)                                          \
     /* table[a mod count], where a is an integer as wide as the result. */                         \
     X(LOOKUP,    "lookup",    1, KIND_INT,    1, MACHINE)                                          \
     /* a ? libm(c, d) : b, lane by lane, with no call unless a holds in some lane. */              \

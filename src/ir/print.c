@@ -80,7 +80,8 @@ static void print_expr(Printer *p, const Expr *e)
         print_const(p, e);
     } else if (e->op == OP_LOAD) {
         print_load(p, e);
-    } else if (e->op == OP_ADD && e->type.dtype == INDEX && e->in[1]->max < 0 && is_const(e->in[1])) {
+    } else if (e->op == OP_ADD && e->type.dtype == INDEX && e->in[1]->max < 0 &&
+               is_const(e->in[1])) {
         print_operand(p, e, e->in[0]);
         text_add(&p->text, " - %" PRIu64, -e->in[1]->bits);
     } else if (is_infix(e)) {
@@ -121,7 +122,8 @@ static void name_shared_nodes(Printer *p, Stmt *stmt)
     }
     EACH (node, nodes) {
         const Expr *e = *node;
-        bool brief = e->arity == 0 || e->op == OP_LOAD || (e->type.dtype == INDEX && e->op != OP_FLOORDIV);
+        bool brief =
+            e->arity == 0 || e->op == OP_LOAD || (e->type.dtype == INDEX && e->op != OP_FLOORDIV);
         if (brief || !map_get(&shared, e))
             continue;
         const char *name = format(&p->cx->arena, "_%d", p->name_count++);

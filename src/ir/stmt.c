@@ -155,7 +155,7 @@ void body_extend(Context *cx, Body *body, Body more)
         PUSH(&cx->arena, *body, *stmt);
 }
 
-#define UNSHARE(cx, list)                                                                        \
+#define UNSHARE(cx, list)                                                                       \
     ((list).at = arena_copy(&(cx)->arena, (list).at, (size_t)(list).count * sizeof *(list).at), \
      (list).capacity = (list).count)
 

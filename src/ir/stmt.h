@@ -89,7 +89,7 @@ typedef enum {
 
 struct Stmt {
     StmtKind kind;
-    Body body;      /* LOOP, BLOCK, IF, LAUNCH */
+    Body body; /* LOOP, BLOCK, IF, LAUNCH */
     /* The else of an IF. The init of a BLOCK, which runs before its outermost reduce loop. The
      * setup of a LAUNCH, which each thread runs once. */
     Body otherwise;

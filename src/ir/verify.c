@@ -48,8 +48,8 @@ static void verify_operation(const Verifier *v, const Expr *e)
         return;
     int first = e->op == OP_SELECT || e->op == OP_LIBM;
     require(v, !first || e->in[0]->type.dtype == BOOL, "has a condition that is not bool", name);
-    require(v, dtype_is(e->in[first]->type.dtype, op_info[e->op].kinds),
-            "does not take that dtype", name);
+    require(v, dtype_is(e->in[first]->type.dtype, op_info[e->op].kinds), "does not take that dtype",
+            name);
     for (int i = 0; i < e->arity; i++) {
         require(v, e->in[i]->type.lanes == e->type.lanes, "mixes lane counts", name);
         require(v, i < first || same_type(e->in[i]->type, e->in[first]->type), "mixes types", name);

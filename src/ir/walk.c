@@ -16,7 +16,11 @@ const Expr *rewrite(Rewriter *rewriter, const Expr *e)
         in[i] = rewrite(rewriter, e->in[i]);
         changed |= in[i] != e->in[i];
     }
-    result = changed ? ex_make(rewriter->cx, e->op, e->type, e->bits, in, e->arity) : e;
+    result = e;
+    if (changed && rewriter->verbatim)
+        result = ex_intern(rewriter->cx, e->op, e->type, e->bits, in, e->arity);
+    else if (changed)
+        result = ex_make(rewriter->cx, e->op, e->type, e->bits, in, e->arity);
     if (rewriter->visit)
         result = rewriter->visit(rewriter, result);
     rewrite_as(rewriter, e, result);

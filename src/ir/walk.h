@@ -10,7 +10,8 @@ typedef struct Rewriter {
     /* Gets each node after its operands were rewritten, and returns what replaces it. */
     const Expr *(*visit)(struct Rewriter *rewriter, const Expr *e);
     void *state;
-    bool imports; /* the nodes belong to another context, so even unchanged ones are rebuilt */
+    bool imports;  /* the nodes belong to another context, so even unchanged ones are rebuilt */
+    bool verbatim; /* rebuilt nodes are not simplified */
     Map done;
 } Rewriter;
 

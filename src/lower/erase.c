@@ -23,9 +23,11 @@ static void place_init(Context *cx, const Stmt *block, Body loops, Body **before
     for (int i = depth; i < loops.count; i++)
         if (position_in(dropped, loops.at[i]->loop.var) < 0)
             PUSH(&cx->arena, spatial, loops.at[i]);
-    Body init = bound(cx, block, block->otherwise, conjuncts_without(cx, block->block.predicate, dropped));
+    Body init =
+        bound(cx, block, block->otherwise, conjuncts_without(cx, block->block.predicate, dropped));
     EACH (stmt, init)
-        PUSH(&cx->arena, *(depth < loops.count ? before[depth] : here), copy_nest(cx, spatial, *stmt, ""));
+        PUSH(&cx->arena, *(depth < loops.count ? before[depth] : here),
+             copy_nest(cx, spatial, *stmt, ""));
 }
 
 typedef struct {

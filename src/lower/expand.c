@@ -23,7 +23,8 @@ static const Expr *expand_value(Rewriter *rewriter, const Expr *e)
 static void fuse_into_sum(Context *cx, Stmt *store)
 {
     const Expr **sum = &store->store.values.at[0];
-    if ((*sum)->op == OP_ADD && dtype_is((*sum)->type.dtype, KIND_FLOAT) && (*sum)->in[1]->op == OP_MUL)
+    if ((*sum)->op == OP_ADD && dtype_is((*sum)->type.dtype, KIND_FLOAT) &&
+        (*sum)->in[1]->op == OP_MUL)
         *sum = ex_fma(cx, (*sum)->in[1]->in[0], (*sum)->in[1]->in[1], (*sum)->in[0]);
 }
 
@@ -57,11 +58,13 @@ static const Expr *floor_divide(Context *cx, const Expr *a, const Expr *b)
 {
     const Expr *zero = ex_const(cx, a->type, 0), *one = ex_const(cx, a->type, 1);
     if (is_const(b) && __builtin_popcountll(b->bits) == 1)
-        return ex_binary(cx, OP_SHIFT_DOWN, a, ex_const(cx, a->type, (Bits)__builtin_ctzll(b->bits)));
+        return ex_binary(cx, OP_SHIFT_DOWN, a,
+                         ex_const(cx, a->type, (Bits)__builtin_ctzll(b->bits)));
     /* It may be hoisted out of the empty loop that keeps its divisor from being 0. */
     if (b->min < 1)
         b = ex_binary(cx, OP_GREATER, b, one);
-    const Expr *bias = ex_select(cx, ex_binary(cx, OP_LT, a, zero), ex_binary(cx, OP_SUB, b, one), zero);
+    const Expr *bias =
+        ex_select(cx, ex_binary(cx, OP_LT, a, zero), ex_binary(cx, OP_SUB, b, one), zero);
     return ex_binary(cx, OP_QUOTIENT, ex_binary(cx, OP_SUB, a, bias), b);
 }
 
@@ -75,7 +78,8 @@ static const Expr *expand_index(Rewriter *rewriter, const Expr *e)
     case OP_MAX: return ex_binary(cx, OP_GREATER, e->in[0], e->in[1]);
     case OP_FLOORDIV: return floor_divide(cx, e->in[0], e->in[1]);
     case OP_MOD:
-        return ex_binary(cx, OP_SUB, e->in[0], ex_binary(cx, OP_MUL, floor_divide(cx, e->in[0], e->in[1]), e->in[1]));
+        return ex_binary(cx, OP_SUB, e->in[0],
+                         ex_binary(cx, OP_MUL, floor_divide(cx, e->in[0], e->in[1]), e->in[1]));
     default: return e;
     }
 }
@@ -83,5 +87,6 @@ static const Expr *expand_index(Rewriter *rewriter, const Expr *e)
 void expand_indices(Context *cx, const Target *target, Func *func)
 {
     (void)target;
-    body_rewrite(&(Rewriter){.cx = cx, .visit = expand_index}, func->body);
+    /* Simplifying a quotient could make new ones, which would not be visited. */
+    body_rewrite(&(Rewriter){.cx = cx, .visit = expand_index, .verbatim = true}, func->body);
 }

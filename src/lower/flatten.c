@@ -20,7 +20,8 @@ static const Expr *flatten_load(Rewriter *rewriter, const Expr *e)
     if (e->op != OP_LOAD)
         return e;
     if (e->buffer->scope == SCOPE_REGISTER)
-        return ex_select(cx, e->in[LOAD_MASK], ex_load(cx, e->buffer, NULL, NULL), ex_const(cx, e->type, 0));
+        return ex_select(cx, e->in[LOAD_MASK], ex_load(cx, e->buffer, NULL, NULL),
+                         ex_const(cx, e->type, 0));
     const Expr *offset = load_offset(cx, e);
     const Expr *load = ex_load(cx, map_get(rewriter->state, e->buffer), &offset, e->in[LOAD_MASK]);
     return e->type.dtype == BOOL ? ex_binary(cx, OP_NE, load, ex_int(cx, U8, 0)) : load;

@@ -61,7 +61,8 @@ static const Expr *bind(Hoister *h, const Expr *e)
         level = deeper(level, level_of(h, access->in[i]));
     if (e->op == OP_LOAD || e->op == OP_LIBM) {
         Level *limit = h->current;
-        while (limit->outer && !limit->conditional && !(e->op == OP_LOAD && map_get(&limit->written, e->buffer)))
+        while (limit->outer && !limit->conditional &&
+               !(e->op == OP_LOAD && map_get(&limit->written, e->buffer)))
             limit = limit->outer;
         level = deeper(level, limit);
     }
@@ -87,7 +88,9 @@ static const Expr *name_sum(Hoister *h, const Expr *e)
     Exprs terms = ix_terms(h->cx, e);
     EACH (term, terms) {
         const Expr *atom = name_value(h, *term), **at = term;
-        for (; at > terms.at && !is_const(atom) && level_of(h, at[-1])->depth > level_of(h, atom)->depth; at--)
+        for (; at > terms.at && !is_const(atom) &&
+               level_of(h, at[-1])->depth > level_of(h, atom)->depth;
+             at--)
             *at = at[-1];
         *at = atom;
     }
@@ -129,7 +132,10 @@ static void note_writes(Hoister *h, Body body, Map *written)
 static Level *open_level(Hoister *h, Body *body, bool conditional)
 {
     Level *level = NEW(&h->cx->arena, Level, 1);
-    *level = (Level){.outer = h->current, .depth = h->current ? h->current->depth + 1 : 0, .body = body, .conditional = conditional};
+    *level = (Level){.outer = h->current,
+                     .depth = h->current ? h->current->depth + 1 : 0,
+                     .body = body,
+                     .conditional = conditional};
     return h->current = level;
 }
 

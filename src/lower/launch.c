@@ -22,7 +22,8 @@ static Stmt *launch_of(Context *cx, Stmt *loop)
 {
     Body loops = body_of(cx, loop);
     const Expr *count = loop->loop.extent;
-    for (Body body = loop->body; body.count == 1 && is_parallel(body.at[0]); body = body.at[0]->body) {
+    for (Body body = loop->body; body.count == 1 && is_parallel(body.at[0]);
+         body = body.at[0]->body) {
         if (body.at[0]->loop.extent != body.at[0]->loop.var->var->extent)
             break;
         PUSH(&cx->arena, loops, body.at[0]);
@@ -34,7 +35,8 @@ static Stmt *launch_of(Context *cx, Stmt *loop)
         const Expr *extent = loops.at[i]->loop.extent;
         const Expr *rest = i > 0 ? ix_div(cx, position, extent) : ix(cx, 0);
         const Expr *value = ix_sub(cx, position, ix_mul(cx, rest, extent));
-        PUSH(&cx->arena, launch->body, stmt_new(cx, (Stmt){.kind = STMT_LET, .let = {loops.at[i]->loop.var, value}}));
+        PUSH(&cx->arena, launch->body,
+             stmt_new(cx, (Stmt){.kind = STMT_LET, .let = {loops.at[i]->loop.var, value}}));
         position = rest;
     }
     body_extend(cx, &launch->body, LAST(loops)->body);

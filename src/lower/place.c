@@ -34,7 +34,8 @@ static void find_uses(Placer *p, Body body, Body around)
             PUSH(arena, deeper, stmt);
         find_uses(p, stmt->body, deeper);
         find_uses(p, stmt->otherwise, deeper);
-        Exprs nodes = stmt->kind == STMT_STORE ? body_nodes(p->cx, body_of(p->cx, stmt)) : (Exprs){0};
+        Exprs nodes =
+            stmt->kind == STMT_STORE ? body_nodes(p->cx, body_of(p->cx, stmt)) : (Exprs){0};
         EACH (node, nodes) {
             Uses *uses = (*node)->op == OP_LOAD ? map_get(&p->uses, (*node)->buffer) : NULL;
             if (uses)
@@ -71,7 +72,8 @@ typedef struct {
 
 static Window window_at(Context *cx, const Buffer *buffer, Uses uses, int depth)
 {
-    Window window = {NEW(&cx->arena, const Expr *, buffer->rank), NEW(&cx->arena, const Expr *, buffer->rank), NULL};
+    Window window = {NEW(&cx->arena, const Expr *, buffer->rank),
+                     NEW(&cx->arena, const Expr *, buffer->rank), NULL};
     for (int d = 0; d < buffer->rank; d++) {
         const Expr *start = NULL, *extent = ix(cx, 0);
         for (int i = 0; i < uses.count && extent && depth > 0; i++) {
@@ -108,7 +110,8 @@ static int depth_for(Context *cx, const Buffer *buffer, Uses uses)
 {
     int depth = common_depth(uses);
     for (int i = 1; i < depth; i++)
-        if (uses.at[0].around.at[i]->loop.kind == LOOP_VECTORIZED && !is_int(window_at(cx, buffer, uses, depth).count, 1))
+        if (uses.at[0].around.at[i]->loop.kind == LOOP_VECTORIZED &&
+            !is_int(window_at(cx, buffer, uses, depth).count, 1))
             return i;
     return depth;
 }
@@ -129,7 +132,8 @@ static void choose_memory(Placer *p, Stmt *allocate, Stmt *launch)
     buffer->scope = SCOPE_SCRATCH;
     allocate->allocate.offset = launch->launch.scratch_bytes;
     const Expr *lines = ix_ceil_div(cx, bytes, ix(cx, CACHE_LINE));
-    launch->launch.scratch_bytes = ix_add(cx, launch->launch.scratch_bytes, ix_scale(cx, lines, CACHE_LINE));
+    launch->launch.scratch_bytes =
+        ix_add(cx, launch->launch.scratch_bytes, ix_scale(cx, lines, CACHE_LINE));
 }
 
 static void place(Placer *p, Body *root, const Buffer *old, Uses uses)
@@ -144,7 +148,8 @@ static void place(Placer *p, Body *root, const Buffer *old, Uses uses)
         const Expr *indices[old->rank + 1];
         for (int d = 0; d < old->rank; d++)
             indices[d] = ix_sub(cx, use->element->in[LOAD_INDICES + d], window.starts[d]);
-        rewrite_as(&p->moved, use->element, ex_load(cx, buffer, indices, use->element->in[LOAD_MASK]));
+        rewrite_as(&p->moved, use->element,
+                   ex_load(cx, buffer, indices, use->element->in[LOAD_MASK]));
     }
     Stmt *allocate = stmt_allocate(cx, buffer);
     if (depth > 0 && !is_single)
@@ -166,7 +171,8 @@ void place_buffers(Context *cx, const Target *target, Func *func)
     }
     find_uses(&p, func->body, (Body){0});
     EACH (stmt, old) {
-        const Uses *uses = (*stmt)->kind == STMT_ALLOCATE ? map_get(&p.uses, (*stmt)->allocate.buffer) : NULL;
+        const Uses *uses =
+            (*stmt)->kind == STMT_ALLOCATE ? map_get(&p.uses, (*stmt)->allocate.buffer) : NULL;
         if (uses && uses->count > 0)
             place(&p, &func->body, (*stmt)->allocate.buffer, *uses);
     }

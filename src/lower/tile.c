@@ -32,16 +32,19 @@ static void transpose(Context *cx, const Expr **vectors, int side)
     }
 }
 
-static Stmt *copy_tile(Context *cx, const Stmt *outer, const Expr *row, const Expr *column, int side)
+static Stmt *copy_tile(Context *cx, const Stmt *outer, const Expr *row, const Expr *column,
+                       int side)
 {
     const Stmt *copy = outer->body.at[0]->body.at[0];
     const Expr *vectors[MAX_SIDE];
     for (int i = 0; i < side; i++)
-        vectors[i] = vector_at(cx, copy->store.values.at[0], outer, row, ix_offset(cx, column, i), side);
+        vectors[i] =
+            vector_at(cx, copy->store.values.at[0], outer, row, ix_offset(cx, column, i), side);
     transpose(cx, vectors, side);
     Stmt *store = stmt_new(cx, (Stmt){.kind = STMT_STORE});
     for (int i = 0; i < side; i++) {
-        PUSH(&cx->arena, store->store.targets, vector_at(cx, copy->store.targets.at[0], outer, ix_offset(cx, row, i), column, side));
+        PUSH(&cx->arena, store->store.targets,
+             vector_at(cx, copy->store.targets.at[0], outer, ix_offset(cx, row, i), column, side));
         PUSH(&cx->arena, store->store.values, vectors[i]);
     }
     return store;
@@ -64,7 +67,8 @@ Body lower_tile_copy(Context *cx, const Target *target, const Stmt *outer)
     by_rows->loop.kind = LOOP_SERIAL;
     const Stmt *copy = inner->body.at[0];
     if (inner->body.count != 1 || copy->kind != STMT_STORE || copy->store.targets.count != 1 ||
-        !is_contiguous(cx, copy->store.values.at[0], outer->loop.var) || !is_contiguous(cx, copy->store.targets.at[0], inner->loop.var) ||
+        !is_contiguous(cx, copy->store.values.at[0], outer->loop.var) ||
+        !is_contiguous(cx, copy->store.targets.at[0], inner->loop.var) ||
         copy->store.values.at[0]->buffer == copy->store.targets.at[0]->buffer ||
         depends_on(cx, inner->loop.extent, outer->loop.var))
         return body_of(cx, by_rows);
@@ -78,7 +82,8 @@ Body lower_tile_copy(Context *cx, const Target *target, const Stmt *outer)
     tiles = body_repeated(cx, column_var, body_repeated(cx, row_var, tiles));
 
     const Expr *last = ix(cx, side - 1);
-    const Expr *fits = ex_and(cx, ix_less(cx, last, outer->loop.extent), ix_less(cx, last, inner->loop.extent));
+    const Expr *fits =
+        ex_and(cx, ix_less(cx, last, outer->loop.extent), ix_less(cx, last, inner->loop.extent));
     if (is_const(fits))
         return is_true(fits) ? tiles : body_of(cx, by_rows);
     by_rows->body.at[0]->loop.kind = LOOP_SERIAL;

@@ -4,7 +4,6 @@
 
 #include "ir/index.h"
 
-
 /* Each copy gets an if of its own when it declares something, to keep the declarations apart. */
 static Body copies_of(Context *cx, const Stmt *loop, int64_t count)
 {
@@ -15,7 +14,8 @@ static Body copies_of(Context *cx, const Stmt *loop, int64_t count)
         bool declares = false;
         EACH (stmt, copy)
             declares |= (*stmt)->kind == STMT_ALLOCATE || (*stmt)->kind == STMT_LET;
-        body_extend(cx, &copies, declares ? body_of(cx, stmt_if(cx, ex_bool(cx, true), copy)) : copy);
+        body_extend(cx, &copies,
+                    declares ? body_of(cx, stmt_if(cx, ex_bool(cx, true), copy)) : copy);
     }
     return copies;
 }

@@ -30,7 +30,8 @@ static const Expr *new_register(Vectorizer *v, Body *body, const Buffer *like)
 {
     Context *cx = v->cx;
     const char *name = format(&cx->arena, "%s_%u", like->name, cx->next_id);
-    Buffer *buffer = buffer_new(cx, name, (Type){like->type.dtype, (uint8_t)v->lanes}, SCOPE_REGISTER, NULL, 0);
+    Buffer *buffer =
+        buffer_new(cx, name, (Type){like->type.dtype, (uint8_t)v->lanes}, SCOPE_REGISTER, NULL, 0);
     PUSH(&cx->arena, *body, stmt_allocate(cx, buffer));
     return ex_load(cx, buffer, NULL, NULL);
 }
@@ -54,10 +55,12 @@ static Body stream_if_aligned(Context *cx, Stmt *store)
         return body_of(cx, plain);
     /* The value is computed once, before the branch. */
     const Expr *value = ex_var(cx, "streamed", target->type);
-    Body body = body_of(cx, stmt_new(cx, (Stmt){.kind = STMT_LET, .let = {value, store->store.values.at[0]}}));
+    Body body = body_of(
+        cx, stmt_new(cx, (Stmt){.kind = STMT_LET, .let = {value, store->store.values.at[0]}}));
     store->store.values.at[0] = plain->store.values.at[0] = value;
     const Expr *first = ex_load(cx, target->buffer, &target->in[LOAD_INDICES], NULL);
-    Stmt *choice = stmt_if(cx, ix_less(cx, misalignment(cx, first, bytes), ix(cx, 1)), body_of(cx, store));
+    Stmt *choice =
+        stmt_if(cx, ix_less(cx, misalignment(cx, first, bytes), ix(cx, 1)), body_of(cx, store));
     choice->otherwise = body_of(cx, plain);
     PUSH(&cx->arena, body, choice);
     return body;
@@ -135,7 +138,8 @@ static Body widen_body(Vectorizer *v, Widener *copies, int count, Body body)
                 widen_as(w, scalar, new_register(v, &wide, scalar->buffer));
             } else if (stmt->kind == STMT_PREFETCH) {
                 const Expr *element = substitute(cx, stmt->prefetch, w->var, w->first);
-                PUSH(&cx->arena, wide, stmt_new(cx, (Stmt){.kind = STMT_PREFETCH, .prefetch = element}));
+                PUSH(&cx->arena, wide,
+                     stmt_new(cx, (Stmt){.kind = STMT_PREFETCH, .prefetch = element}));
             }
         }
     }
@@ -149,8 +153,10 @@ static Body step_at(Vectorizer *v, const Expr *first, int count, const Expr *end
     Widener copies[MAX_INTERLEAVE];
     for (int c = 0; c < count; c++) {
         const Expr *start = ix_offset(cx, first, (int64_t)c * v->lanes);
-        const Expr *mask = end ? lanes_below(cx, v->lanes, ix_sub(cx, end, start)) : all_lanes(cx, v->lanes);
-        copies[c] = (Widener){.cx = cx, .lanes = v->lanes, .var = v->loop->loop.var, .first = start, .mask = mask};
+        const Expr *mask =
+            end ? lanes_below(cx, v->lanes, ix_sub(cx, end, start)) : all_lanes(cx, v->lanes);
+        copies[c] = (Widener){
+            .cx = cx, .lanes = v->lanes, .var = v->loop->loop.var, .first = start, .mask = mask};
     }
     return widen_body(v, copies, count, v->loop->body);
 }
@@ -170,14 +176,17 @@ static void start_reductions(Vectorizer *v, Body *body)
         if (stmt->kind != STMT_STORE)
             continue;
         const Expr *state = stmt->store.targets.at[0];
-        if (!stmt->store.reducer || map_get(&inside, state->buffer) || depends_on(cx, state, v->loop->loop.var))
+        if (!stmt->store.reducer || map_get(&inside, state->buffer) ||
+            depends_on(cx, state, v->loop->loop.var))
             continue;
         Reduction reduction = {.store = stmt};
         for (int c = 0; c < v->copies; c++) {
             for (int i = 0; i < stmt->store.targets.count; i++) {
                 const Expr *accumulator = new_register(v, body, stmt->store.targets.at[i]->buffer);
                 PUSH(&cx->arena, reduction.accumulators[c], accumulator);
-                PUSH(&cx->arena, *body, stmt_store(cx, accumulator, ex_splat(cx, stmt->store.reducer->identity[i], v->lanes)));
+                PUSH(&cx->arena, *body,
+                     stmt_store(cx, accumulator,
+                                ex_splat(cx, stmt->store.reducer->identity[i], v->lanes)));
             }
         }
         PUSH(&cx->arena, v->reductions, reduction);
@@ -239,13 +248,16 @@ static void choose_lanes(Vectorizer *v)
     trial.lanes = v->target->vector_bytes / dtype_size(F32);
     trial.copies = 1;
     start_reductions(&trial, &(Body){0});
-    v->lanes = v->target->vector_bytes / widest_bytes(v->cx, step_at(&trial, v->loop->loop.var, 1, NULL));
+    v->lanes =
+        v->target->vector_bytes / widest_bytes(v->cx, step_at(&trial, v->loop->loop.var, 1, NULL));
 }
 
 static const Expr *first_streamed(const Vectorizer *v)
 {
     EACH (stmt, v->loop->body) {
-        const Expr *target = (*stmt)->kind == STMT_STORE && (*stmt)->store.streams ? (*stmt)->store.targets.at[0] : NULL;
+        const Expr *target = (*stmt)->kind == STMT_STORE && (*stmt)->store.streams
+                                 ? (*stmt)->store.targets.at[0]
+                                 : NULL;
         if (target && is_contiguous(v->cx, target, v->loop->loop.var))
             return target;
     }
@@ -263,7 +275,8 @@ static const Expr *align_stream(Vectorizer *v, const Expr *extent, Body *body)
     const Expr *first = substitute(cx, streamed, v->loop->loop.var, ix(cx, 0));
     const Expr *past = ix_div(cx, misalignment(cx, first, size * v->lanes), ix(cx, size));
     const Expr *head = ix_min(cx, extent, ix_mod(cx, ix_scale(cx, past, -1), ix(cx, v->lanes)));
-    body_extend(cx, body, body_guarded(cx, ix_less(cx, ix(cx, 0), head), step_at(v, ix(cx, 0), 1, head)));
+    body_extend(cx, body,
+                body_guarded(cx, ix_less(cx, ix(cx, 0), head), step_at(v, ix(cx, 0), 1, head)));
     return head;
 }
 
@@ -271,7 +284,8 @@ static Body vectorize_loop(Context *cx, const Target *target, const Stmt *loop)
 {
     Vectorizer v = {.cx = cx, .target = target, .loop = loop, .copies = 1};
     choose_lanes(&v);
-    while (v.copies < loop->loop.interleave && v.copies < MAX_INTERLEAVE && (v.copies + 1) * v.lanes <= loop->loop.extent->max)
+    while (v.copies < loop->loop.interleave && v.copies < MAX_INTERLEAVE &&
+           (v.copies + 1) * v.lanes <= loop->loop.extent->max)
         v.copies++;
     Body body = {0};
     start_reductions(&v, &body);
@@ -282,10 +296,14 @@ static Body vectorize_loop(Context *cx, const Target *target, const Stmt *loop)
 
     const Expr *step = ex_loop_var(cx, name, ix_div(cx, length, stride));
     if (step->var->extent->max > 0)
-        body_extend(cx, &body, body_repeated(cx, step, step_at(&v, ix_add(cx, start, ix_mul(cx, step, stride)), v.copies, NULL)));
+        body_extend(cx, &body,
+                    body_repeated(
+                        cx, step,
+                        step_at(&v, ix_add(cx, start, ix_mul(cx, step, stride)), v.copies, NULL)));
 
     const Expr *rest = ix_mod(cx, length, stride), *lanes = ix(cx, v.lanes);
-    const Expr *tail = ex_loop_var(cx, format(&cx->arena, "%s_tail", name), ix_ceil_div(cx, rest, lanes));
+    const Expr *tail =
+        ex_loop_var(cx, format(&cx->arena, "%s_tail", name), ix_ceil_div(cx, rest, lanes));
     const Expr *tail_start = ix_add(cx, ix_sub(cx, extent, rest), ix_mul(cx, tail, lanes));
     if (rest->max > 0)
         body_extend(cx, &body, body_repeated(cx, tail, step_at(&v, tail_start, 1, extent)));
@@ -302,7 +320,9 @@ static Body vectorize_in(Context *cx, const Target *target, Body body)
         Stmt *stmt = *each;
         if (stmt->kind == STMT_LOOP && stmt->loop.kind == LOOP_VECTORIZED) {
             Body tiles = lower_tile_copy(cx, target, stmt);
-            body_extend(cx, &done, tiles.count > 0 ? vectorize_in(cx, target, tiles) : vectorize_loop(cx, target, stmt));
+            body_extend(cx, &done,
+                        tiles.count > 0 ? vectorize_in(cx, target, tiles)
+                                        : vectorize_loop(cx, target, stmt));
             continue;
         }
         if (stmt->kind == STMT_STORE)

@@ -81,7 +81,8 @@ const Expr *widen_target(Widener *w, const Expr *load)
     Ramp ramp;
     if (as_ramp(w, load->in[LOAD_INDICES], &ramp))
         return ex_vector_load(cx, load->buffer, ramp.start, ramp.step, mask);
-    return ex_vector_load(cx, load->buffer, widen_fully(w, load->in[LOAD_INDICES]), ix(cx, 0), mask);
+    return ex_vector_load(cx, load->buffer, widen_fully(w, load->in[LOAD_INDICES]), ix(cx, 0),
+                          mask);
 }
 
 /* Whole vectors that cover the lanes of `load`, and no element beyond the first and the last. */
@@ -115,7 +116,8 @@ static const Expr *widen_load(Widener *w, const Expr *e)
         return load;
     const Expr *step = load->in[LOAD_STEP];
     bool is_short = is_const(step) && step->min >= -SHUFFLED_STEP && step->max <= SHUFFLED_STEP;
-    return is_short && step->min != 0 && step->min != 1 ? load_and_shuffle(w->cx, load, step->min) : load;
+    return is_short && step->min != 0 && step->min != 1 ? load_and_shuffle(w->cx, load, step->min)
+                                                        : load;
 }
 
 /* ---- Any expression ---- */
@@ -137,7 +139,9 @@ static const Expr *widen_index_use(Widener *w, const Expr *e)
 static const Expr *widen_anew(Widener *w, const Expr *e)
 {
     Context *cx = w->cx;
-    bool moves = w->var && (e->op == OP_LOAD || e->type.dtype == INDEX || (e->arity > 0 && e->in[0]->type.dtype == INDEX)) &&
+    bool moves = w->var &&
+                 (e->op == OP_LOAD || e->type.dtype == INDEX ||
+                  (e->arity > 0 && e->in[0]->type.dtype == INDEX)) &&
                  depends_on(cx, e, w->var);
     if (e->op == OP_LOAD)
         return moves ? widen_load(w, e) : e;

@@ -33,7 +33,8 @@ static void add_accesses(Schedule *s, Accesses *accesses, Body body, Stmt *block
             EACH (load, loads)
                 PUSH(&cx->arena, *accesses, (Access){rewrite(&binder, *load), false, block, inner});
             EACH (target, stmt->store.targets)
-                PUSH(&cx->arena, *accesses, (Access){rewrite(&binder, *target), true, block, inner});
+                PUSH(&cx->arena, *accesses,
+                     (Access){rewrite(&binder, *target), true, block, inner});
             continue;
         }
         Exprs deeper = {inner.at, inner.count, inner.count};
@@ -72,7 +73,8 @@ static bool slab_of(Context *cx, const Access *access, int dimension, const Stmt
             inner = ix_sub(cx, inner, *term);
     const Expr *fits = ix_less(cx, inner, width);
     return prove_nonnegative(cx, inner) &&
-           (is_true(fits) || position_in(conjuncts_of(cx, access->block->block.predicate), fits) >= 0);
+           (is_true(fits) ||
+            position_in(conjuncts_of(cx, access->block->block.predicate), fits) >= 0);
 }
 
 bool iterations_disjoint(Context *cx, const Access *a, const Stmt *loop, const Access *b,

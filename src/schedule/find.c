@@ -24,7 +24,8 @@ Place place_of(Schedule *s, const char *primitive, Stmt *stmt, StmtKind kind)
 {
     Place place = {0};
     if (stmt->kind != kind)
-        refuse("%s: '%s' is not a %s", primitive, name_of(stmt), kind == STMT_LOOP ? "loop" : "block");
+        refuse("%s: '%s' is not a %s", primitive, name_of(stmt),
+               kind == STMT_LOOP ? "loop" : "block");
     if (!search(s->cx, &s->func->body, stmt, &place))
         refuse("%s: '%s' was replaced by an earlier primitive; use what that returned", primitive,
                name_of(stmt));

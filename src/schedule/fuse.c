@@ -31,9 +31,11 @@ const char *compute_with_obstacle(Schedule *s, Stmt *first, Stmt *second)
     Accesses ours = accesses_in(s, first->body), theirs = accesses_in(s, second->body);
     EACH (a, ours)
         EACH (b, theirs)
-            if (conflict(a, b) && (!iterations_disjoint(cx, a, first, b, second) ||
-                                   is_reduced_state(cx, a, first) || is_reduced_state(cx, b, second)))
-                return format(&cx->arena, "block '%s' needs '%s' from other iterations of block '%s'",
+            if (conflict(a, b) &&
+                (!iterations_disjoint(cx, a, first, b, second) || is_reduced_state(cx, a, first) ||
+                 is_reduced_state(cx, b, second)))
+                return format(&cx->arena,
+                              "block '%s' needs '%s' from other iterations of block '%s'",
                               name_of(b->block), b->element->buffer->name, name_of(a->block));
     if (!commute(s, second, between(early, late)) && !commute(s, first, between(early, late)))
         return "a block between them must run after the first and before the second";
@@ -89,7 +91,8 @@ static bool is_definition(const Stmt *block, const Stmt *store)
     if (!store || store->store.reducer || store->store.targets.count != 1)
         return false;
     const Expr *target = store->store.targets.at[0];
-    bool plain = target->buffer->scope == SCOPE_TEMPORARY && target->buffer->rank == block->block.axes.count;
+    bool plain =
+        target->buffer->scope == SCOPE_TEMPORARY && target->buffer->rank == block->block.axes.count;
     for (int i = 0; plain && i < block->block.axes.count; i++)
         plain = target->in[LOAD_INDICES + i] == block->block.axes.at[i].var;
     return plain;
@@ -101,7 +104,9 @@ void sch_compute_inline(Schedule *s, Stmt *block)
     Place place = place_of(s, "compute_inline", block, STMT_BLOCK);
     const Stmt *store = sole_store(block);
     if (!is_definition(block, store))
-        refuse("compute_inline: block '%s' must write one temporary, at its own axes, and not reduce", name_of(block));
+        refuse(
+            "compute_inline: block '%s' must write one temporary, at its own axes, and not reduce",
+            name_of(block));
     Definition definition = {store->store.targets.at[0], store->store.values.at[0]};
     Exprs loads = loads_in(s, store);
     Accesses accesses = accesses_in(s, s->func->body);
@@ -120,6 +125,7 @@ void sch_compute_inline(Schedule *s, Stmt *block)
     place = place_of(s, "compute_inline", nest, nest->kind);
     body_remove(place.siblings, place.position);
     drop_buffer(s, definition.target->buffer);
-    body_rewrite(&(Rewriter){.cx = cx, .visit = expand_definition, .state = &definition}, s->func->body);
+    body_rewrite(&(Rewriter){.cx = cx, .visit = expand_definition, .state = &definition},
+                 s->func->body);
     RECORD(s, "compute_inline", (Body){0}, {.handle = block});
 }

@@ -20,13 +20,15 @@ LoopPair sch_split(Schedule *s, Stmt *loop, const Expr *inner_extent)
         refuse("split: the factor %s of loop '%s' may be below 1; use a positive one",
                expr_text(cx, inner_extent), name_of(loop));
     const Expr *extent = loop->loop.extent;
-    const Expr *outer = ex_loop_var(cx, format(&cx->arena, "%s_0", name_of(loop)), ix_ceil_div(cx, extent, inner_extent));
+    const Expr *outer = ex_loop_var(cx, format(&cx->arena, "%s_0", name_of(loop)),
+                                    ix_ceil_div(cx, extent, inner_extent));
     const Expr *inner = ex_loop_var(cx, format(&cx->arena, "%s_1", name_of(loop)), inner_extent);
     const Expr *joined = ix_add(cx, ix_mul(cx, outer, inner_extent), inner);
     body_substitute(cx, loop->body, loop->loop.var, joined);
     Body blocks = blocks_in(cx, loop->body);
     EACH (block, blocks)
-        (*block)->block.predicate = ex_and(cx, (*block)->block.predicate, ix_less(cx, joined, extent));
+        (*block)->block.predicate =
+            ex_and(cx, (*block)->block.predicate, ix_less(cx, joined, extent));
     LoopPair pair = {.inner = stmt_loop(cx, inner, loop->body)};
     pair.outer = place.siblings->at[place.position] = stmt_loop(cx, outer, body_of(cx, pair.inner));
     Body results = body_of(cx, pair.outer);
@@ -52,8 +54,10 @@ static void require_independent(Schedule *s, const char *primitive, Stmt *loop, 
                 refuse("%s: block '%s' reduces over loop '%s'; rfactor that loop first", primitive,
                        name_of(a->block), name_of(loop));
             if (!is_own_state)
-                refuse("%s: block '%s' writes %s, which '%s' may touch in another iteration of loop '%s'",
-                       primitive, name_of(a->block), expr_text(cx, a->element), name_of(b->block), name_of(loop));
+                refuse("%s: block '%s' writes %s, which '%s' may touch in another iteration of "
+                       "loop '%s'",
+                       primitive, name_of(a->block), expr_text(cx, a->element), name_of(b->block),
+                       name_of(loop));
         }
     }
 }
@@ -79,13 +83,15 @@ static Body nest_through(Schedule *s, Body loops)
     EACH (loop, loops) {
         int position = position_of(path, *loop);
         if (position < 0 || position_of(loops, *loop) != loop - loops.at)
-            refuse("reorder: loop '%s' is given twice, or is not nested with the others", name_of(*loop));
+            refuse("reorder: loop '%s' is given twice, or is not nested with the others",
+                   name_of(*loop));
         first = position < first ? position : first;
     }
     Body nest = {path.at + first, path.count - first, path.count - first};
     for (int i = 0; i + 1 < nest.count; i++)
         if (nest.at[i]->body.count != 1)
-            refuse("reorder: loop '%s' holds more than the next loop; reorder before fusing", name_of(nest.at[i]));
+            refuse("reorder: loop '%s' holds more than the next loop; reorder before fusing",
+                   name_of(nest.at[i]));
     return nest;
 }
 
@@ -95,14 +101,16 @@ void sch_reorder(Schedule *s, Body loops)
     Body nest = loops.count > 0 ? nest_through(s, loops) : loops, wanted = {0};
     bool changes = false;
     for (int i = 0, next = 0; i < nest.count; i++) {
-        PUSH(&cx->arena, wanted, position_of(loops, nest.at[i]) < 0 ? nest.at[i] : loops.at[next++]);
+        PUSH(&cx->arena, wanted,
+             position_of(loops, nest.at[i]) < 0 ? nest.at[i] : loops.at[next++]);
         changes |= LAST(wanted) != nest.at[i];
     }
     if (!changes)
         return;
     for (int i = 0; i < nest.count; i++) {
         if (depends_on_any(cx, nest.at[i]->loop.extent, loop_vars(cx, nest)))
-            refuse("reorder: the extent of loop '%s' depends on another of the loops", name_of(nest.at[i]));
+            refuse("reorder: the extent of loop '%s' depends on another of the loops",
+                   name_of(nest.at[i]));
         require_independent(s, "reorder", nest.at[i], true);
     }
     Place place = place_of(s, "reorder", nest.at[0], STMT_LOOP);

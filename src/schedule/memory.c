@@ -17,7 +17,8 @@ static const Expr *sole_load(Schedule *s, Stmt *block, const Buffer *buffer)
     Exprs loads = loads_in(s, require_store(s, "pack", block));
     EACH (load, loads) {
         if ((*load)->buffer == buffer && found && found != *load)
-            refuse("pack: block '%s' reads '%s' at more than one index", name_of(block), buffer->name);
+            refuse("pack: block '%s' reads '%s' at more than one index", name_of(block),
+                   buffer->name);
         found = (*load)->buffer == buffer ? *load : found;
     }
     if (!found)
@@ -36,7 +37,8 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     Accesses accesses = accesses_in(s, loop->body);
     EACH (access, accesses)
         if (access->writes && access->element->buffer == buffer)
-            refuse("pack: block '%s' writes '%s' inside loop '%s'", name_of(access->block), buffer->name, name_of(loop));
+            refuse("pack: block '%s' writes '%s' inside loop '%s'", name_of(access->block),
+                   buffer->name, name_of(loop));
 
     /* The copy has a dimension for each loop around it, and each loop below that moves the load. */
     Rewriter binder = block_binder(cx, block), to_axes = {.cx = cx};
@@ -60,14 +62,16 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     }
     Buffer *packed = buffer_new(cx, name, buffer->type, SCOPE_TEMPORARY, shape.at, shape.count);
     declare_buffer(s, packed);
-    copy->body = body_of(cx, stmt_store(cx, ex_load(cx, packed, written.at, NULL), rewrite(&to_axes, source)));
+    copy->body = body_of(
+        cx, stmt_store(cx, ex_load(cx, packed, written.at, NULL), rewrite(&to_axes, source)));
     copy->block.predicate = conjuncts_without(cx, block->block.predicate, skipped);
     body_insert(cx, &loop->body, 0, copy_nest(cx, copy_loops, copy, "_pack"));
 
     Rewriter redirect = {.cx = cx};
     rewrite_as(&redirect, load, ex_load(cx, packed, read.at, NULL));
     body_rewrite(&redirect, block->body);
-    RECORD(s, "pack", body_of(cx, copy), {.handle = block}, {.text = buffer->name}, {.handle = loop});
+    RECORD(s, "pack", body_of(cx, copy), {.handle = block}, {.text = buffer->name},
+           {.handle = loop});
     return copy;
 }
 
@@ -75,7 +79,8 @@ void sch_stream(Schedule *s, Stmt *block)
 {
     Stmt *store = require_store(s, "stream", block);
     if (store->store.reducer)
-        refuse("stream: block '%s' is a reduction, which reads back what it writes", name_of(block));
+        refuse("stream: block '%s' is a reduction, which reads back what it writes",
+               name_of(block));
     store->store.streams = true;
     RECORD(s, "stream", (Body){0}, {.handle = block});
 }
@@ -88,11 +93,13 @@ void sch_prefetch(Schedule *s, Stmt *block, Buffer *buffer, int axis, int64_t ah
     EACH (each, block->block.axes)
         PUSH(&cx->arena, indices, each->var);
     if (buffer->rank != indices.count || axis < 0 || axis >= indices.count)
-        refuse("prefetch: '%s' must have the %d axes of block '%s', and axis %d must be one of them",
-               buffer->name, indices.count, name_of(block), axis);
+        refuse(
+            "prefetch: '%s' must have the %d axes of block '%s', and axis %d must be one of them",
+            buffer->name, indices.count, name_of(block), axis);
     indices.at[axis] = ix_offset(cx, indices.at[axis], ahead);
     const Expr *element = ex_load(cx, buffer, indices.at, NULL);
-    body_insert(cx, &block->body, 0, stmt_new(cx, (Stmt){.kind = STMT_PREFETCH, .prefetch = element}));
+    body_insert(cx, &block->body, 0,
+                stmt_new(cx, (Stmt){.kind = STMT_PREFETCH, .prefetch = element}));
     RECORD(s, "prefetch", (Body){0}, {.handle = block}, {.text = buffer->name},
            {.size = ix(cx, axis)}, {.size = ix(cx, ahead)});
 }

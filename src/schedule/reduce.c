@@ -50,12 +50,14 @@ static Body factorable_nest(Schedule *s, Stmt *block, Body loops)
         place_of(s, "rfactor", *loop, STMT_LOOP);
         const Expr *var = (*loop)->loop.var;
         if (position_in(reducing, var) < 0 || position_in(chosen, var) >= 0)
-            refuse("rfactor: '%s' is given twice, or is not a reduce loop of block '%s'", name_of(*loop), name_of(block));
+            refuse("rfactor: '%s' is given twice, or is not a reduce loop of block '%s'",
+                   name_of(*loop), name_of(block));
         PUSH(&cx->arena, chosen, var);
     }
     EACH (axis, block->block.axes)
         if (!axis->reduces && depends_on_any(cx, axis->binding, reducing))
-            refuse("rfactor: a loop of block '%s' feeds both spatial and reduce axes", name_of(block));
+            refuse("rfactor: a loop of block '%s' feeds both spatial and reduce axes",
+                   name_of(block));
     return nest;
 }
 
@@ -63,7 +65,8 @@ Stmt *sch_rfactor(Schedule *s, Stmt *block, Body loops)
 {
     Context *cx = s->cx;
     Body nest = factorable_nest(s, block, loops), merge_loops = {0};
-    Exprs reducing = reduce_loops(cx, block, nest), factored = loop_vars(cx, loops), remaining = {0};
+    Exprs reducing = reduce_loops(cx, block, nest), factored = loop_vars(cx, loops),
+          remaining = {0};
 
     /* The partial block has an axis for each reduce loop, in place of the old reduce axes. */
     Stmt *partial = stmt_copy(cx, block);
@@ -100,8 +103,10 @@ Stmt *sch_rfactor(Schedule *s, Stmt *block, Body loops)
         PUSH(&cx->arena, parts, partial_state(cx, buffer, merge_axes, *state));
     }
     body_rewrite(&to_partial, partial->body);
-    partial->otherwise = body_of(cx, reducer_init(cx, store->store.reducer, sole_store(partial)->store.targets));
-    block->body = body_of(cx, reducer_update(cx, store->store.reducer, store->store.targets, parts.at));
+    partial->otherwise =
+        body_of(cx, reducer_init(cx, store->store.reducer, sole_store(partial)->store.targets));
+    block->body =
+        body_of(cx, reducer_update(cx, store->store.reducer, store->store.targets, parts.at));
     block->block.predicate = conjuncts_without(cx, block->block.predicate, remaining);
 
     Place place = place_of(s, "rfactor", nest.at[0], STMT_LOOP);
@@ -121,8 +126,9 @@ static const Expr *narrow_term(const Stmt *block)
     if (!store || !store->store.reducer || store->store.targets.count != 1)
         return NULL;
     const Expr *state = store->store.targets.at[0], *sum = store->store.values.at[0];
-    bool is_wide_sum = state->buffer->scope == SCOPE_TEMPORARY && sum->op == OP_ADD && sum->in[0] == state &&
-                       is_widened(sum->in[1]) && sum->in[1]->in[0]->type.dtype == F32;
+    bool is_wide_sum = state->buffer->scope == SCOPE_TEMPORARY && sum->op == OP_ADD &&
+                       sum->in[0] == state && is_widened(sum->in[1]) &&
+                       sum->in[1]->in[0]->type.dtype == F32;
     return is_wide_sum ? sum->in[1]->in[0] : NULL;
 }
 
@@ -136,7 +142,8 @@ static const Expr *read_narrow(Rewriter *rewriter, const Expr *e)
     Buffer **wide_and_narrow = rewriter->state;
     if (e->op != OP_LOAD || e->buffer != wide_and_narrow[0])
         return e;
-    const Expr *load = ex_load(rewriter->cx, wide_and_narrow[1], e->in + LOAD_INDICES, e->in[LOAD_MASK]);
+    const Expr *load =
+        ex_load(rewriter->cx, wide_and_narrow[1], e->in + LOAD_INDICES, e->in[LOAD_MASK]);
     return ex_cast(rewriter->cx, F64, load);
 }
 
@@ -146,7 +153,8 @@ void sch_narrow(Schedule *s, Stmt *block)
     place_of(s, "narrow", block, STMT_BLOCK);
     const Expr *term = narrow_term(block);
     if (!term)
-        refuse("narrow: block '%s' does not sum float32 values into a float64 temporary", name_of(block));
+        refuse("narrow: block '%s' does not sum float32 values into a float64 temporary",
+               name_of(block));
     const Expr *wide = sole_store(block)->store.targets.at[0];
     Buffer *buffers[2] = {wide->buffer, arena_copy(&cx->arena, wide->buffer, sizeof(Buffer))};
     buffers[1]->type = term->type;

@@ -51,14 +51,18 @@ const char *trace_text(const Schedule *s)
             continue;
         Text call = {.arena = arena};
         EACH (operand, step->operands) {
-            text_add(&call, operand == step->operands.at ? "%s" : ", %s", operand->text ? "\"" : "");
+            text_add(&call, operand == step->operands.at ? "%s" : ", %s",
+                     operand->text ? "\"" : "");
             if (operand->text)
                 text_add(&call, "%s\"", operand->text);
             else
-                text_add(&call, "%s", operand->size ? expr_text(s->cx, operand->size) : (const char *)map_get(&names, operand->handle));
+                text_add(&call, "%s",
+                         operand->size ? expr_text(s->cx, operand->size)
+                                       : (const char *)map_get(&names, operand->handle));
         }
         EACH (result, step->results) {
-            const char *name = format(arena, "%c%d", (*result)->kind == STMT_LOOP ? 'l' : 'b', name_count++);
+            const char *name =
+                format(arena, "%c%d", (*result)->kind == STMT_LOOP ? 'l' : 'b', name_count++);
             map_put(arena, &names, *result, name);
             text_add(&text, result == step->results.at ? "%s" : ", %s", name);
         }
