@@ -9,7 +9,7 @@ typedef struct {
     Value m; /* in [3/4, 3/2) */
 } Factored;
 
-static Factored factor(Value x)
+static Factored factor_by_bits(Value x)
 {
     int digits = fraction_bits(x), bias = exponent_bias(x);
     Value is_subnormal = lt(x, ldexp(1, 1 - bias));
@@ -28,6 +28,14 @@ static Factored factor(Value x)
     n = where(lt(x, INFINITY), n, x);
     n = where(eq(x, 0), -INFINITY, n);
     return (Factored){where(lt(x, 0), NAN, n), m};
+}
+
+static Factored factor(Value x)
+{
+    if (!x.target->has_scale)
+        return factor_by_bits(x);
+    Value m = formula_unary(OP_MANTISSA, x);
+    return (Factored){sub(formula_unary(OP_EXPONENT, x), formula_unary(OP_EXPONENT, m)), m};
 }
 
 static Value log_near_one(Value m)
