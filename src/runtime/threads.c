@@ -13,6 +13,7 @@
 #include <fnmatch.h>
 #include <link.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -24,6 +25,8 @@ static struct {
     bool is_forked;
     int cpu_quota;
 } openmp; /* `parallel` is NULL where loops run serially */
+
+/* ---- The runtime and its limits ---- */
 
 static int find_openmp_path(struct dl_phdr_info *library, size_t size, void *path)
 {
@@ -81,16 +84,22 @@ static int lesser(int64_t a, int b)
     return a < b ? (int)a : b;
 }
 
+static int64_t nanoseconds(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 /* Reading the affinity is a system call, so it is done once in a tick of the coarse clock. */
 static int cpus_allowed(void)
 {
     static _Thread_local struct {
-        struct timespec when;
+        int64_t when;
         int cpus;
     } last;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    if (now.tv_nsec != last.when.tv_nsec || now.tv_sec != last.when.tv_sec) {
+    int64_t now = nanoseconds(CLOCK_MONOTONIC_COARSE);
+    if (now != last.when) {
         last.when = now;
         last.cpus = lesser(openmp.num_procs(), openmp.cpu_quota);
     }
@@ -107,6 +116,31 @@ int threads_available(void)
     return openmp.count_is_explicit ? wanted : lesser(wanted, cpus_allowed());
 }
 
+/* ---- Crowding ----
+ *
+ * When other work takes a core, the team spins for whole time slices on a thread that is not
+ * running, and a loop of microseconds takes milliseconds. After such a stall the caller works alone
+ * for as long as it lost, and for twice as long each time that the stall comes straight back. */
+
+enum { STALL_NS = 1000000, STRAIGHT_BACK_NS = 20000000, LONGEST_BACK_OFF = 32 };
+
+static _Thread_local struct {
+    int64_t alone_until;
+    int back_off;
+} crowding;
+
+static void note_time_lost(int64_t now, int64_t lost)
+{
+    if (lost < STALL_NS)
+        return;
+    bool is_back = crowding.back_off && now - lost - crowding.alone_until < STRAIGHT_BACK_NS;
+    crowding.back_off = is_back ? lesser(2 * crowding.back_off, LONGEST_BACK_OFF) : 1;
+    /* The bound is for a process that was suspended. */
+    crowding.alone_until = now + (int64_t)lesser(lost, STRAIGHT_BACK_NS) * crowding.back_off;
+}
+
+/* ---- Loops ---- */
+
 /* One cache line, which each worker fetches once. */
 typedef struct {
     _Alignas(64) ThreadShare *run;
@@ -114,6 +148,7 @@ typedef struct {
     int64_t count;
     int shares;
     femode_t float_mode;
+    _Atomic int64_t work_ns; /* what the loop would take on one thread */
 } Loop;
 
 /* The shares never depend on how many threads turn up, so neither does the result. */
@@ -129,12 +164,16 @@ static void run_shares(const Loop *loop, int thread, int team)
 
 static void run_in_team(void *data)
 {
-    const Loop *loop = data;
+    Loop *loop = data;
+    int64_t start = nanoseconds(CLOCK_MONOTONIC);
     femode_t own_mode;
     fegetmode(&own_mode);
     fesetmode(&loop->float_mode);
     run_shares(loop, openmp.thread_num(), openmp.num_threads());
     fesetmode(&own_mode);
+    int64_t work = nanoseconds(CLOCK_MONOTONIC) - start;
+    if (work > STALL_NS / 100) /* less is not worth a shared write */
+        loop->work_ns += work;
 }
 
 void parallel_for(int threads, int64_t count, ThreadShare *share, void *state)
@@ -145,10 +184,13 @@ void parallel_for(int threads, int64_t count, ThreadShare *share, void *state)
     /* The whole team starts even for fewer shares: libgomp ends the threads that a smaller team
      * leaves out, and would have to create them again. */
     int team = loop.shares > 1 ? threads_available() : 1;
-    if (team == 1) {
+    int64_t start = team > 1 ? nanoseconds(CLOCK_MONOTONIC) : 0;
+    if (team == 1 || start < crowding.alone_until) {
         run_shares(&loop, 0, 1);
         return;
     }
     fegetmode(&loop.float_mode);
     openmp.parallel(run_in_team, &loop, (unsigned)team, 0);
+    int64_t end = nanoseconds(CLOCK_MONOTONIC);
+    note_time_lost(end, end - start - loop.work_ns);
 }
