@@ -263,33 +263,33 @@ static const Expr *limit_of(Context *cx, const Expr *atom, bool above, int choic
     return atom->op == OP_MOD ? ix_offset(cx, atom->in[1], -1) : NULL;
 }
 
-/* Lowers the first term that can be lowered, by putting a limit in place of one of its atoms. */
+/* Lowers `e` by putting a limit in place of an atom. The newest goes first, since limits are made
+ * of older nodes, which may then cancel. */
 static bool prove_by_limits(Context *cx, const Expr *e, int *steps_left)
 {
     if (e->min >= 0 || e->max < 0 || --*steps_left < 0)
         return e->min >= 0;
     Sum sum;
     read_sum(&sum, e);
+    const Expr *newest = NULL;
+    Term factor = {0};
     for (const Term *term = sum.terms; term < sum.terms + sum.count; term++) {
         Factors factors = {0};
         add_factors(&factors, term->product);
         for (int i = 0; i < factors.count; i++) {
             const Expr *atom = factors.atoms[i];
             Term rest;
-            if (!limit_of(cx, atom, term->scale < 0, 0) ||
-                !divide_term(cx, *term, (Term){atom, 1}, &rest) ||
-                (rest.product && rest.product->min < 0))
-                continue;
-            for (int choice = 0; choice < 2; choice++) {
-                const Expr *limit = limit_of(cx, atom, term->scale < 0, choice);
-                if (!limit)
-                    break;
-                const Expr *change = ix_mul(cx, term_node(cx, rest), ix_sub(cx, limit, atom));
-                if (prove_by_limits(cx, ix_add(cx, e, change), steps_left))
-                    return true;
+            if ((!newest || atom->id > newest->id) && limit_of(cx, atom, term->scale < 0, 0) &&
+                divide_term(cx, *term, (Term){atom, 1}, &rest) && (!rest.product || rest.product->min >= 0)) {
+                newest = atom;
+                factor = rest;
             }
-            return false;
         }
+    }
+    for (int choice = 0; newest && choice < 2; choice++) {
+        const Expr *limit = limit_of(cx, newest, factor.scale < 0, choice);
+        if (limit && prove_by_limits(cx, ix_add(cx, e, ix_mul(cx, term_node(cx, factor), ix_sub(cx, limit, newest))), steps_left))
+            return true;
     }
     return false;
 }
