@@ -22,19 +22,26 @@ class _Entry(list[Any]):
     __slots__ = ("anchors",)
     anchors: list[object]
 
+    def plans(self) -> list[_core.Plan]:
+        """Those that no rebinding has made stale."""
+        return [
+            each for each in self[:] if type(each) is _core.Plan and _core.guards_hold(each.guards)
+        ]
+
+    def pins(self) -> list[tuple[int, ...]]:
+        return [each for each in self[:] if type(each) is tuple]
+
 
 class PlanTable(OrderedDict[bytes, _Entry]):
     def add(
         self, key: bytes, call: object, plan: _core.Plan, pins: set[int], arguments: Sequence[Any]
     ) -> None:
         entry = self._renew(key, call)
-        pins = pins.union(*(item for item in entry[:] if isinstance(item, tuple)))
         if pins:
-            order = tuple(sorted(pins))
-            entry[:] = [order]
+            order = tuple(sorted(pins.union(*entry.pins())))
+            entry[:] = [*entry.plans(), order]
             entry = self._renew(_core.pinned_key(key, order, list(arguments)), call)
-        plans = [old for old in entry[:] if isinstance(old, _core.Plan)]
-        entry[:] = [plan, *(old for old in plans if _core.guards_hold(old.guards))][:_MAX_PLANS]
+        entry[:] = [plan, *entry.plans()[: _MAX_PLANS - 1], *entry.pins()]
         while len(self) > MAX_ENTRIES:
             self.popitem(last=False)[1].clear()
 

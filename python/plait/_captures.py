@@ -94,7 +94,7 @@ class Captures:
         # A guard that the trace itself broke, such as one on a counter, would never hold.
         self.guards = tuple(each for each in self._guards.values() if _core.guards_hold((each,)))
         self._is_closed = True
-        for table in (self._guards, self._adapted, self._globals, self._cells):
+        for table in (self._guards, self._adapted, self._originals, self._globals, self._cells):
             table.clear()
 
     def _remember(self, value: Any, stand_in: Any) -> None:

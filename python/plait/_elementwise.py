@@ -19,7 +19,7 @@ from plait._array import (
     promote,
     strength,
 )
-from plait._registry import FUNCTIONS, operation
+from plait._registry import FUNCTIONS, METHODS, operation
 from plait._scalar import peek
 from plait._trace import current
 
@@ -38,6 +38,7 @@ _UFUNCS = """
 _OTHERS: dict[str, tuple[str, np.ufunc]] = {
     "rint": ("round", np.rint),
     "fabs": ("abs", np.fabs),
+    "conj": ("positive", np.conj),
     "relu": ("relu", np.absolute),
 } | {name: (name, np.exp) for name in ("rsqrt", "erf", "sigmoid", "silu", "softplus")}
 
@@ -118,6 +119,7 @@ def _declare_all() -> None:
 
 
 _declare_all()
+METHODS["conj"] = FUNCTIONS["conj"]
 add, multiply, divide = FUNCTIONS["add"], FUNCTIONS["multiply"], FUNCTIONS["divide"]
 
 # NumPy takes these shortcuts too, and sqrt differs from pow at -0 and -inf.
@@ -129,13 +131,14 @@ def pow_(x1: Any, x2: Any, /) -> Traced:
     """Raise each element of `x1` to the power `x2`."""
     x1, x2 = operand(x1), operand(x2)
     dtype = _dtypes.resolve(np.power, strength(x1), strength(x2))[-1]
+    base, exponent = convert(x1, dtype), convert(x2, dtype)
     if dtype in _dtypes.RANGES and not isinstance(x2, Traced) and x2 < 0:
         raise ValueError(
             "Integers to negative integer powers are not allowed; cast the base to a float"
         )
     if is_constant(x2) and x2 in _POWERS:
-        return emit(_POWERS[x2], dtype, convert(x1, dtype))
-    return apply_as(np.power, "pow", x1, x2)
+        return emit(_POWERS[x2], dtype, base)
+    return emit("pow", dtype, base, exponent)
 
 
 @operation()
@@ -188,12 +191,6 @@ def copy_(x: Any, /) -> Traced:
 def real(x: Any, /) -> Traced:
     """The array itself, as every dtype is real."""
     return as_array(x)
-
-
-@operation(is_method=True)
-def conj(x: Any, /) -> Traced:
-    """A copy, as every dtype is real."""
-    return copy_(x)
 
 
 @operation()

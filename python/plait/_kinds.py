@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait import _core, _dtypes
+from plait import _core, _dtypes, _torch
 
 
 class Role(IntEnum):
@@ -63,10 +63,7 @@ def _numpy_kind(cls: type) -> Kind:
 def _dlpack_kind(cls: type) -> Kind:
     exchange = getattr(cls, "__dlpack_c_exchange_api__", None)
     torch = sys.modules.get("torch")
-    if not (torch and issubclass(cls, torch.Tensor)):
-        return Kind(Role.DLPACK, exchange=exchange)
-    bump = getattr(torch._C, "_increment_version", None)
-    hooks = torch.Tensor.requires_grad, torch.Tensor.is_neg, torch.is_grad_enabled, bump
+    hooks = _torch.hooks(torch) if torch and issubclass(cls, torch.Tensor) else ()
     return Kind(Role.DLPACK, exchange=exchange, torch=hooks)
 
 
@@ -115,7 +112,7 @@ def _to_jax(array: Any) -> Any:
     if array.itemsize < 8:
         return jax.device_put(array, device)
     # Otherwise JAX would narrow the result without a word.
-    with (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True):
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
         return jax.device_put(array, device)
 
 

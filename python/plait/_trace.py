@@ -85,6 +85,9 @@ class Trace:
         self.captures.close()
         for snapshot in filter(Snapshot.has_changed, self.snapshots):
             self.captured[snapshot.position] = snapshot.copy
+        # Their traced arrays point back here, and would keep the graph until a collection.
+        self.strays.clear()
+        self.sizes.clear()
         if isinstance(error, Exception):
             locate(error)
 

@@ -135,6 +135,10 @@ static int truth(PyObject *answer)
 static bool prepare_torch(Register *array)
 {
     const Kind *kind = array->kind;
+    void *const *impl = (void **)((char *)array->object + kind->torch.impl_offset);
+    if (kind->torch.impl_offset && !kind->torch.impl_requires_grad(*impl) &&
+        !kind->torch.impl_is_neg(impl))
+        return true;
     PyObject *getter = kind->torch.requires_grad;
     int needs_grad = truth(Py_TYPE(getter)->tp_descr_get(getter, array->object, NULL));
     if (UNLIKELY(needs_grad > 0))
