@@ -1,0 +1,170 @@
+"""Errors name the cause, the user's line and the mend."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import plait
+from agreement import sample
+from plait import _core
+
+X = sample((4, 6))
+
+
+def set_item(x):
+    (x + 1)[0] = 1
+
+
+def write_argument(x):
+    x += 1
+
+
+def write_captured(x):
+    X.__iadd__(x)
+
+
+def write_real(x):
+    np.add(x, 1, out=np.zeros(x.shape))
+
+
+def narrow_in_place(x):
+    x.astype(int).__itruediv__(2)
+
+
+def use_stale_view(x):
+    return (y := x + 1).T + y.__iadd__(1).T
+
+
+class Stateful:
+    pass
+
+
+STATE = Stateful()
+
+MISTAKES = [
+    (lambda x: x + x.T, ValueError, r"4, 6.*6, 4"),
+    (lambda x: x.reshape(5, 5), ValueError, "reshape"),
+    (lambda x: x.sum(2), plait.AxisError, "axis 2 is out of bounds"),
+    (lambda x: x.sum((0, 0)), ValueError, "repeat"),
+    (lambda x: x[4], IndexError, "4"),
+    (lambda x: x[0, 0, 0], IndexError, "too many indices"),
+    (lambda x: x[1.0], IndexError, "not an index"),
+    (lambda x: x[:0].max(), ValueError, "zero-size"),
+    (lambda x: x.squeeze(0), ValueError, "not 1"),
+    (lambda x: x.reshape((1,) * 17 + (-1,)), plait.LimitError, "16"),
+    (lambda x: x & 1, TypeError, "bitwise_and does not take float32"),
+    (lambda x: x.astype(np.complex64), TypeError, "complex64 is not supported"),
+    (lambda x: x * 1j, TypeError, "complex128 is not supported"),
+    (lambda x: x.astype("int8") + 300, OverflowError, "300 out of bounds for int8"),
+    (lambda x: x if x.sum() > 0 else -x, TypeError, "decide a branch.*plait.where"),
+    (lambda x: float(x[0, 0]), TypeError, "Python number"),
+    (lambda x: np.asarray(x), TypeError, "real array.*plait.asarray"),
+    (lambda x: np.sort(x), NotImplementedError, "np.sort is not supported"),
+    (lambda x: np.linalg.inv(x), NotImplementedError, "np.linalg.inv"),
+    (lambda x: np.gcd(x, x), NotImplementedError, "np.gcd"),
+    (lambda x: np.add.accumulate(x), NotImplementedError, "np.add.accumulate"),
+    (lambda x: np.add(x, 1, where=False), NotImplementedError, "where="),
+    (lambda x: np.where(x), NotImplementedError, "depends on values"),
+    (lambda x: np.pad(x, 1, "edge"), NotImplementedError, "mode 'edge'"),
+    (lambda x: x.cumsum(), AttributeError, "no 'cumsum'"),
+    (lambda x: x @ x.T, NotImplementedError, "matmul"),
+    (lambda x: x[x > 0], NotImplementedError, "indexing by an array"),
+    (lambda x: x[[0, 1]], NotImplementedError, "indexing by an array"),
+    (lambda x: plait.gelu(x, approximate="fast"), ValueError, "'tanh'"),
+    (lambda x: setattr(STATE, "x", x), NotImplementedError, "would happen once"),
+    (set_item, NotImplementedError, "item assignment"),
+    (write_argument, NotImplementedError, "writing to argument 'x'"),
+    (write_captured, NotImplementedError, "writing to a captured array"),
+    (write_real, NotImplementedError, "real array cannot be updated"),
+    (narrow_in_place, TypeError, "cannot store float64 in place in int64"),
+    (use_stale_view, NotImplementedError, "through another view"),
+]
+
+
+@pytest.mark.parametrize(("function", "kind", "text"), MISTAKES)
+def test_mistakes_while_tracing(function, kind, text):
+    with pytest.raises(kind, match=text) as caught:
+        plait.jit(function)(X)
+    line = function.__code__.co_firstlineno + (function.__name__ != "<lambda>")
+    assert f"\n  at {__file__}:{line}: " in str(caught.value)
+
+
+def test_the_users_own_error_is_left_alone():
+    with pytest.raises(KeyError) as caught:
+        plait.jit(lambda x: {}["missing"])(X)
+    assert caught.value.args == ("missing",)
+
+
+def test_a_leaked_tracer():
+    leaked = []
+    plait.jit(lambda x: leaked.append(x))(X)
+    uses = [np.asarray, bool, plait.exp, lambda t: t + 1, lambda t: plait.jit(lambda x: x + t)(X)]
+    for use in uses:
+        with pytest.raises(
+            RuntimeError, match=r"outside the call that traced it.*\n  at .*test_err"
+        ):
+            use(leaked[0])
+
+
+@pytest.mark.parametrize("use", [lambda n: 1 if n > 2 else 0, range, float])
+def test_a_symbolic_size_has_no_value(use):
+    with pytest.raises(TypeError, match="symbolic size has no value"):
+        plait.jit(lambda x: use(x.shape[0])).build(plait.spec("n", "float32"))
+
+
+def cyclic():
+    items = []
+    items.append(items)
+    return items
+
+
+@pytest.mark.parametrize(
+    ("make", "kind", "text"),
+    [
+        (lambda: np.ma.ones(2), TypeError, "filled"),
+        (lambda: X.view(np.matrix), TypeError, "np.asarray"),
+        (lambda: np.ones(2, complex), TypeError, "complex128 is not supported"),
+        (lambda: np.array(["a"]), TypeError, "not supported"),
+        (lambda: np.longdouble(1), TypeError, "not supported"),
+        (lambda: np.ones((1,) * 17), ValueError, "limit is 16"),
+        (cyclic, ValueError, "contains itself"),
+        (Stateful, TypeError, "cannot return a 'Stateful'"),
+    ],
+)
+def test_bad_arguments(make, kind, text):
+    with pytest.raises(kind, match=text):
+        plait.jit(lambda x: x)(make())
+
+
+def test_a_result_too_large_for_memory():
+    with pytest.raises(MemoryError):
+        plait.jit(lambda: plait.zeros(2**55), target="interp")()
+
+
+def test_an_unknown_target():
+    with pytest.raises(ValueError, match="abacus"):
+        plait.jit(lambda x: x + 1, target="abacus")(X)
+
+
+def test_a_missing_compiler(tmp_path):
+    code = "import numpy, plait; plait.exp(numpy.ones(3))"
+    settings = {"PLAIT_CC": str(tmp_path / "no-cc"), "PLAIT_CACHE_DIR": str(tmp_path / "cache")}
+    run = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | settings, capture_output=True, text=True
+    )
+    assert "plait.CompileError" in run.stderr and "PLAIT_CC" in run.stderr
+
+
+def test_packed_functions_check_what_they_are_given():
+    new, apply = _core.get_function("graph.new"), _core.get_function("graph.apply")
+    value = apply(new(), "input", "x", "float32", 3)
+    assert _core.get_function("value.dtype")(value) == "float32"  # its graph is still alive
+    with pytest.raises(ValueError, match="graph that made it"):
+        apply(new(), "exp", value)
+    with pytest.raises(TypeError, match="cannot take a 'list'"):
+        apply(new(), "exp", [])
+    with pytest.raises(ValueError, match="no packed function"):
+        _core.get_function("graph.nothing")

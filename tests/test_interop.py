@@ -1,0 +1,159 @@
+"""torch, JAX, ml_dtypes and other DLPack producers."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import plait
+from agreement import assert_same, sample
+from plait import _torch
+
+X = sample((4, 6))
+affine = plait.jit(lambda x: x * 2 + 1)
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def jax():
+    return pytest.importorskip("jax")
+
+
+@pytest.fixture
+def bfloat16():
+    return pytest.importorskip("ml_dtypes").bfloat16
+
+
+def test_torch_layouts_and_dtypes(torch):
+    x = torch.from_numpy(X)
+    for tensor in (x, x.T, x[1:, ::2], x[0].expand(3, 6), x[:0], x[1, 1], x.int(), x.bfloat16()):
+        torch.testing.assert_close(affine(tensor), tensor * 2 + 1)
+
+
+def test_a_numpy_array_beside_a_tensor_gives_a_tensor(torch):
+    torch.testing.assert_close(plait.add(X, torch.ones(6)), torch.from_numpy(X + 1))
+
+
+def test_torch_dtypes_are_accepted(torch):
+    assert plait.astype(torch.ones(2), torch.int16).dtype == torch.int16
+
+
+def test_a_gradient_is_not_dropped_in_silence(torch):
+    x = torch.nn.Parameter(torch.ones(3))
+    with torch.no_grad():
+        assert affine(x).tolist() == [3, 3, 3]
+    with pytest.raises(TypeError, match=r'torch.compile\(backend="plait"\).*detach'):
+        affine(x)
+
+
+def test_lazy_negation(torch):
+    x = torch.tensor([1 + 2j, 3 + 4j])
+    negated = x.conj().imag
+    assert negated.is_neg()
+    assert (affine(x.imag).tolist(), affine(negated).tolist()) == ([5, 9], [-3, -7])
+    affine(torch.tensor([1.0, 2.0]), out=negated)
+    assert negated.tolist() == [3, 5]
+
+
+def test_the_checks_hold_where_libtorchs_own_tests_are_not_found(torch, monkeypatch):
+    monkeypatch.setattr(_torch, "_IS_NEG", "no_such_symbol")
+    monkeypatch.setattr(_torch, "hooks", _torch.hooks.__wrapped__)
+    fresh_type = type("Fresh", (torch.Tensor,), {})
+    negated = torch.tensor([1 + 2j]).conj().imag.as_subclass(fresh_type)
+    assert affine(negated).tolist() == [-3]
+    with pytest.raises(TypeError, match="needs a gradient"):
+        affine(torch.ones(1).as_subclass(fresh_type).requires_grad_())
+
+
+def test_autograd_sees_a_write_to_out(torch):
+    x, saved = torch.ones(3, requires_grad=True), torch.ones(3)
+    loss = (x * saved).sum()
+    assert affine(torch.ones(3), out=saved) is saved
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_the_parameters_of_a_torch_module_are_captured(torch):
+    layer = torch.nn.Linear(3, 1)
+    function = plait.jit(lambda x: x + layer.weight * 2, target="interp")
+    with torch.no_grad():
+        for _ in range(2):
+            torch.testing.assert_close(function(torch.ones(3)), 1 + layer.weight * 2)
+            layer.weight.data = torch.randn(1, 3)
+
+
+def test_tensors_that_have_no_dense_real_memory_are_refused(torch):
+    for tensor in (torch.ones(2, device="meta"), torch.ones(2).to_sparse(), torch.ones(2) * 1j):
+        with pytest.raises((TypeError, ValueError, RuntimeError, BufferError)):
+            affine(tensor)
+
+
+def test_torch_bfloat16_needs_no_ml_dtypes(torch):
+    code = """if True:
+        import sys
+        sys.modules["ml_dtypes"] = None
+        import torch, plait
+        f = plait.jit(lambda x: (x / 3).astype(x.dtype))
+        x = torch.arange(4).bfloat16()
+        assert torch.equal(f(x), x / 3) and f.check(x)[0].max_ulp <= 0.5
+    """
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_numpy_bfloat16(bfloat16):
+    x = X.astype(bfloat16)
+    result = affine(x)
+    assert result.dtype == bfloat16
+    np.testing.assert_array_equal(result, (x.astype("float32") * 2 + 1).astype(bfloat16))
+
+
+def test_bfloat16_promotes_as_float16_does(bfloat16):
+    add = plait.jit(lambda a, b: a + b, target="interp")
+    others = [1, 1.5, bfloat16(1), *(np.ones(1, d) for d in ("int8", "int16", "float16", "int32"))]
+    dtypes = [add(np.ones(1, bfloat16), other).dtype.name for other in others]
+    assert dtypes == ["bfloat16"] * 4 + ["float32", "float32", "float64"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32"])
+def test_jax(jax, dtype):
+    x = jax.numpy.arange(600).reshape(20, 30).astype(dtype)
+    result = plait.flip(x)
+    assert isinstance(result, jax.Array) and result.dtype == dtype
+    np.testing.assert_array_equal(result, np.flip(np.asarray(x)))
+
+
+def test_jax_does_not_narrow_a_result(jax):
+    result = plait.sum(jax.numpy.full(4, 2**30))
+    assert_same(np.asarray(result), np.int64(2**32))
+
+
+def test_a_jax_array_is_never_written(jax):
+    with pytest.raises(ValueError, match="read-only"):
+        affine(X, out=jax.numpy.zeros(X.shape))
+
+
+class Producer:
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+
+class LegacyProducer(Producer):
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
+
+
+@pytest.mark.parametrize("wrap", [Producer, LegacyProducer])
+def test_any_dlpack_producer(wrap):
+    x = X.copy()[::-1, 1::2]
+    before = sys.getrefcount(x)
+    assert_same(affine(wrap(x)), x * 2 + 1)
+    assert_same(affine(wrap(x)), x * 2 + 1)
+    assert sys.getrefcount(x) == before

@@ -1,0 +1,190 @@
+"""What a function reads from outside its arguments never goes stale."""
+
+import dataclasses
+import functools
+import sys
+import types
+
+import numpy as np
+import pytest
+
+import plait
+from agreement import assert_same, counting, sample
+
+X = sample((3, 3))
+WEIGHT = sample((3, 3), seed=1)
+SCALE = 2
+CALLS = 0
+
+
+def helper(x):
+    return x * WEIGHT.T + SCALE
+
+
+def test_globals_of_a_function_and_its_helpers(monkeypatch):
+    def original(x):
+        return sum(helper(x) * (WEIGHT * k) for k in range(2))
+
+    function, traces = counting(original)
+    for change, count in [
+        (lambda: None, 1),
+        (lambda: np.negative(WEIGHT, out=WEIGHT), 1),
+        (lambda: monkeypatch.setitem(globals(), "SCALE", 3), 2),
+        (lambda: monkeypatch.setitem(globals(), "WEIGHT", sample(3)), 3),
+        (lambda: monkeypatch.setitem(globals(), "helper", np.abs), 4),
+    ]:
+        change()
+        assert_same(function(X), original(X))
+        assert len(traces) == count
+
+
+def test_a_global_that_comes_to_hide_a_builtin(monkeypatch):
+    function = plait.jit(lambda x: abs(x), target="interp")
+    assert_same(function(X), np.abs(X))
+    monkeypatch.setitem(globals(), "abs", np.negative)
+    assert_same(function(X), -X)
+
+
+def test_closure_variables():
+    shift = 1
+    function = plait.jit(lambda x: x + shift, target="interp")
+    assert_same(function(X), X + 1)
+    shift = sample(3)
+    assert_same(function(X), X + shift)
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    w: np.ndarray
+
+
+class Holder:
+    def __init__(self, w):
+        self.w = w
+
+    @property
+    def doubled(self):
+        return self.w * 2
+
+    def __call__(self):
+        assert isinstance(self, Holder)
+        return self.doubled
+
+
+class Child(Holder):
+    def __call__(self):
+        return super().__call__()
+
+
+def through_class(w):
+    class Config:
+        weight = w
+
+        @classmethod
+        def doubled(cls):
+            return cls.weight * 2
+
+    return lambda: Config.doubled()
+
+
+def through_module(w):
+    module = types.ModuleType("weights")
+    module.w = w
+    return lambda: module.w * 2
+
+
+def through(holder, read):
+    return lambda: read(holder) * 2
+
+
+ROUTES = {
+    "default": lambda w: lambda w=w: w * 2,
+    "keyword default": lambda w: lambda *, w=w: w * 2,
+    "containers": lambda w: through({"a": [(1, w)]}, lambda h: h["a"][0][1]),
+    "namespace": lambda w: through(types.SimpleNamespace(w=w), lambda h: h.w),
+    "slots": lambda w: through(Slotted(w), lambda h: dataclasses.replace(h).w),
+    "object": Child,
+    "bound method": lambda w: Holder(w).__call__,
+    "partial": lambda w: functools.partial(np.multiply, w, 2),
+    "class": through_class,
+    "module": through_module,
+    "jitted helper": lambda w: plait.jit(lambda: w * 2),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_work_on_a_captured_array_is_not_frozen(route):
+    w = sample(3)
+    doubled = ROUTES[route](w)
+    function, traces = counting(lambda x: x + doubled())
+    for _ in range(2):
+        assert_same(function(X), X + w * 2)
+        w += 1
+    assert len(traces) == 1
+
+
+def test_rebinding_inside_containers_and_objects():
+    holder = Holder(1)
+    config = {"layers": [holder], "shift": 0}
+
+    def original(x):
+        return x * sum(layer() for layer in config["layers"]) + config.get("bias", config["shift"])
+
+    function = plait.jit(original, target="interp")
+    for change in [
+        lambda: None,
+        lambda: setattr(holder, "w", sample(3)),
+        lambda: config["layers"].append(Holder(5)),
+        lambda: config.update(shift=4),
+        lambda: config.update(bias=9),
+    ]:
+        change()
+        assert_same(function(X), original(X))
+
+
+def test_an_attribute_that_appears_later():
+    holder = Holder(1)
+    function = plait.jit(lambda x, h: x + getattr(h, "bias", 0), target="interp")
+    assert_same(function(X, holder), X)
+    holder.bias = 2
+    assert_same(function(X, holder), X + 2)
+
+
+def test_a_captured_array_that_changes_shape():
+    w = np.ones(2)
+    function = plait.jit(lambda: w.sum(), target="interp")
+    assert function() == 2
+    w.resize(5000, refcheck=False)
+    w[:] = 1
+    assert function() == 5000
+
+
+def test_an_array_made_and_changed_inside_the_function():
+    def original(x):
+        buffer = np.zeros(3, np.float32)
+        first = x + buffer
+        buffer += 1
+        return first, x + buffer, buffer
+
+    assert_same(plait.jit(original, target="interp")(X), original(X))
+
+
+def test_a_functions_own_assignments_happen_once_a_trace(monkeypatch):
+    monkeypatch.setattr(sys.modules[__name__], "CALLS", 0)
+    calls = 0
+
+    @plait.jit(target="interp")
+    def function(x):
+        global CALLS
+        nonlocal calls
+        CALLS, calls = CALLS + 1, calls + 1
+        return x * WEIGHT
+
+    for x in (X, X[0], X, X[0]):
+        function(x)
+    assert (CALLS, calls) == (2, 2)
+
+
+def test_an_unused_array_of_any_dtype_is_harmless():
+    config = {"names": np.array(["a"]), "scale": 2}
+    assert_same(plait.jit(lambda x: x * config["scale"], target="interp")(X), X * 2)

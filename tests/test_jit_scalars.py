@@ -1,0 +1,128 @@
+"""Scalar arguments never go stale, and cost a trace only where they steer Python."""
+
+import math
+
+import numpy as np
+import pytest
+
+import plait
+from agreement import assert_same, counting, sample
+
+X = sample((4, 6))
+
+
+def traces_for(function, values, x=X):
+    """Check the results for each value, twice over, and count the traces."""
+    jitted, traces = counting(function)
+    for value in [*values, *values]:
+        assert_same(jitted(x, value), function(x, value))
+    return len(traces)
+
+
+def test_a_new_value_neither_traces_nor_compiles():
+    function, traces = counting(lambda x, scale: x * scale, "cpu")
+    function(X, 0.5)
+    before = plait.stats()["compiles"]
+    for scale in (0.25, 2.0, -math.inf):
+        assert_same(function(X, scale), X * scale)
+    assert (len(traces), plait.stats()["compiles"]) == (1, before)
+
+
+def test_types_differ():
+    values = [1, 1.0, True, False, np.float32(1), np.int64(1), np.True_]
+    assert traces_for(lambda x, s: x + s, values, sample(3, "int8")) == len(values)
+
+
+@pytest.mark.parametrize("use", [lambda s: s, float])
+def test_signed_zeros_differ(use):
+    function = plait.jit(lambda x, s: x * use(s), target="interp")
+    assert [np.signbit(function(np.ones(1), s)[0]) for s in (0.0, -0.0)] == [False, True]
+
+
+def test_arithmetic_keeps_pythons_meaning():
+    def function(x, n):
+        return x * (n**30 % 7) + (-n // 2) + round(n / 4) + abs(1 - n) + np.sqrt(abs(n))
+
+    assert traces_for(function, [3, -7, 10]) == 1
+
+
+def test_a_step_whose_type_changes_is_traced_again():
+    assert traces_for(lambda x, n: x * 2**n, [1, 3, -1, -2], sample(3, "int32")) == 2
+
+
+def test_a_step_that_fails_raises_pythons_error():
+    function = plait.jit(lambda x, n: x * (1 / n), target="interp")
+    function(X, 2)
+    with pytest.raises(ZeroDivisionError):
+        function(X, 0)
+
+
+def test_a_comparison_costs_one_trace_for_each_answer():
+    assert traces_for(lambda x, s: x * s if s > 0 else -x, [0.5, -1.0, 2.0, -3.0]) == 2
+    assert traces_for(lambda x, s: x / s if s else x, [2, 0, 3]) == 2
+
+
+def count_up(x, n):
+    step = 0
+    while step < n * 10:
+        x, step = x + 1, step + 1
+    return x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, n: x.sum(n),
+        lambda x, n: x[n:],
+        lambda x, n: x[n],
+        lambda x, n: x * math.sqrt(n + 1),
+        lambda x, n: x * {0: 5, 1: 7}[n],
+        lambda x, n: x * len([0] * n),
+        lambda x, n: x * len(f"{n * 10}"),
+        lambda x, n: x * n.bit_length(),
+        lambda x, n: x * np.full(6, n),
+        count_up,
+    ],
+)
+def test_steering_costs_one_trace_for_each_value(function):
+    assert traces_for(function, [0, 1]) == 2
+
+
+def test_only_the_scalar_that_steers_is_pinned():
+    function, traces = counting(lambda x, scale, axis: x.sum(axis) * scale)
+    for scale, axis in [(1.0, 0), (2.0, 0), (3.0, 1), (4.0, 1), (5.0, 0)]:
+        assert_same(function(X, scale, axis), X.sum(axis) * scale)
+    assert len(traces) == 2
+
+
+def test_isinstance_sees_the_real_type():
+    function = plait.jit(lambda s: (isinstance(s, float), isinstance(s, int), np.isscalar(s)))
+    assert (function(1.5), function(1)) == ((True, False, True), (False, True, True))
+
+
+def test_scalars_can_be_returned():
+    function = plait.jit(lambda n: (n, n * n))
+    assert (function(3), function(2**40)) == ((3, 9), (2**40, 2**80))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fits", "overflows"), [("int8", -128, 128), ("uint64", 2**64 - 1, -1)]
+)
+def test_an_int_must_fit_the_dtype_that_it_meets(dtype, fits, overflows):
+    function, x = plait.jit(lambda x, n: x + n, target="interp"), np.zeros(2, dtype)
+    for n in (1, fits):
+        assert_same(function(x, n), x + n)
+    with pytest.raises(OverflowError, match=f"{overflows} out of bounds for {dtype}"):
+        function(x, overflows)
+
+
+def test_an_int_of_any_size_compares():
+    values = [1, 300, -300, 2**80, -2]
+    assert traces_for(lambda x, n: x < n, values, sample(9, "int8")) == 3
+
+
+def test_an_integer_power_turns_negative():
+    function, x = plait.jit(lambda x, n: x**n, target="interp"), np.arange(3)
+    assert_same(function(x, 2), x**2)
+    with pytest.raises(ValueError, match="negative integer powers"):
+        function(x, -1)
