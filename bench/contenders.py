@@ -48,8 +48,8 @@ def plait_on_numpy() -> Contender:
         silu=plait.silu,
         rsqrt=plait.rsqrt,
         softmax=plait.softmax,
-        layer_norm=lambda x, weight, bias: plait.layer_norm(x, eps=EPS) * weight + bias,
-        rms_norm=lambda x, weight: plait.rms_norm(x, eps=EPS) * weight,
+        layer_norm=lambda x, weight, bias: plait.layer_norm(x, weight, bias, EPS),
+        rms_norm=lambda x, weight: plait.rms_norm(x, weight, EPS),
     )
     return Contender(f"Plait {version('plait')}", ops, plait.jit)
 
