@@ -15,41 +15,35 @@ Value expand_copysign(Value x, Value y)
  *
  * LESSER and GREATER are right but for a NaN in the first operand, or a tie between zeros. */
 
-static Value extremum_with_constant(Op op, Value x, Value constant)
+/* Zero with x's sign, or NaN if x is. */
+static Value signed_zero(Value x)
 {
-    double c = bits_to_real(dtype_of_value(x), constant.expr->bits);
-    if (isnan(c))
-        return constant;
-    bool wins_ties = c == 0 && (signbit(c) != 0) == (op == OP_LESSER);
-    if (wins_ties)
-        return where(op == OP_LESSER ? ge(x, 0) : le(x, 0), constant, x);
-    return apply(op, constant, x);
+    /* In plain C, clang 14 turns a vector's `x < 0 ? -0.0 : x` into `x <= 0 ? -0.0 : x`. */
+    if (x.target->isa == ISA_GENERIC)
+        return where(is_nan(x), x, copy_sign(0, x));
+    return clamp(x, -0.0, 0.0);
 }
 
-static Value extremum(Op op, Value x, Value y)
+/* Whether y, where a commuting op has its constant, is known to be neither NaN nor -0. */
+static bool is_plain_constant(Value y)
 {
-    if (is_const(x.expr))
-        return extremum_with_constant(op, y, x);
-    if (is_const(y.expr))
-        return extremum_with_constant(op, x, y);
-
-    /* Both orders agree, or else give both operands. Their union keeps a NaN, and a sign bit. */
-    if (op == OP_LESSER)
-        return as_float(or_(as_unsigned(lesser(x, y)), as_unsigned(lesser(y, x))));
-
-    /* Adding a zero with x's sign changes only -0, and only if x is +0. A NaN stays a NaN. */
-    Value signed_zero = clamp(x, -0.0, 0.0);
-    return add(greater(x, y), signed_zero);
+    return is_const(y.expr) && y.expr->bits != sign_mask(y) && !is_true(is_nan(y).expr);
 }
 
 Value expand_min(Value x, Value y)
 {
-    return extremum(OP_LESSER, x, y);
+    if (is_plain_constant(y))
+        return lesser(y, x);
+    /* Both orders agree, or else give both operands. Their union keeps a NaN, and a sign bit. */
+    return as_float(or_(as_unsigned(lesser(x, y)), as_unsigned(lesser(y, x))));
 }
 
 Value expand_max(Value x, Value y)
 {
-    return extremum(OP_GREATER, x, y);
+    if (is_plain_constant(y))
+        return y.expr->bits == 0 ? where(le(x, 0), y, x) : greater(y, x);
+    /* The addition changes nothing, unless x is NaN, or is +0 and lost a tie with -0. */
+    return add(greater(x, y), signed_zero(x));
 }
 
 /* ---- Rounding, for targets with no instruction for it ---- */

@@ -36,7 +36,7 @@ static Value exp_by_polynomial(Reduced x)
 
 static Value exp_by_table(Reduced x, int steps)
 {
-    double powers[MAX_STEPS];
+    double powers[MAX_STEPS] = {0};
     for (int step = 0; step < steps; step++)
         powers[step] = exp2((double)step / steps);
     Value power = look_up(powers, steps, x.n.steps);

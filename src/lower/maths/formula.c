@@ -18,9 +18,10 @@ Value formula_constant(Value beside, Dtype dtype, Operand number)
     return beside;
 }
 
-static Operand typed_one_of(Operand a, Operand b)
+static Value typed_one_of(Operand a, Operand b)
 {
-    return a.value.expr ? a : b;
+    EXPECT(a.value.expr || b.value.expr);
+    return a.value.expr ? a.value : b.value;
 }
 
 static const Expr *expr_like(Value like, Operand a)
@@ -35,13 +36,13 @@ Value formula_unary(Op op, Value a)
 
 Value formula_binary(Op op, Operand a, Operand b)
 {
-    Value like = typed_one_of(a, b).value;
+    Value like = typed_one_of(a, b);
     return built(like, ex_binary(like.cx, op, expr_like(like, a), expr_like(like, b)));
 }
 
 Value formula_fma(Operand a, Operand b, Operand c)
 {
-    Value like = typed_one_of(a, b).value;
+    Value like = typed_one_of(a, b);
     if (!like.target->has_fma)
         return formula_binary(OP_ADD, value_operand(formula_binary(OP_MUL, a, b)), c);
     return built(like, ex_fma(like.cx, expr_like(like, a), expr_like(like, b), expr_like(like, c)));
@@ -49,7 +50,7 @@ Value formula_fma(Operand a, Operand b, Operand c)
 
 Value formula_select(Value condition, Operand a, Operand b)
 {
-    Value like = typed_one_of(a, b).value;
+    Value like = typed_one_of(a, b);
     like.expr = ex_select(like.cx, condition.expr, expr_like(like, a), expr_like(like, b));
     return like;
 }

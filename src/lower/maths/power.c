@@ -16,13 +16,11 @@ static Value half_power(Value x)
 }
 
 /* a^y for an a with no sign. Every bit of y log a, up to 10 of them before the point, shows in the
- * result, so that product needs more than the working precision. */
-static Value unsigned_power(Value a, Value y)
+ * result, so that product needs more precision than the result has. */
+static Value unsigned_power(Value a, Value y, Dtype result)
 {
-    if (!is_double(a)) {
-        Value exponent = mul(convert(F64, y), expand_log2(convert(F64, a)));
-        return convert(F32, expand_exp2(exponent));
-    }
+    if (result == F32)
+        return expand_exp2(mul(y, expand_log2(a)));
     Pair logarithm = log_as_pair(a);
     Pair exponent = exact_product(logarithm.high, y);
     exponent.low = mul_add(logarithm.low, y, exponent.low);
@@ -36,23 +34,26 @@ static Value is_whole(Value x)
 
 static Value general_power(Value x, Value y)
 {
+    /* All in float64, as targets without mask registers are slow to mix widths. */
+    Dtype result = dtype_of_value(x);
+    x = convert(F64, x);
+    y = convert(F64, y);
     Value a = absolute(x);
-    Value power = where(or_(eq(a, 1), eq(y, 0)), 1, unsigned_power(a, y));
+    Value power = where(or_(eq(a, 1), eq(y, 0)), 1, unsigned_power(a, y, result));
     Value is_odd = and_(is_whole(y), not_(is_whole(mul(y, 0.5))));
     Value is_complex = and_(and_(lt(x, 0), gt(x, -INFINITY)), not_(is_whole(y)));
-    return where(is_complex, NAN, where(is_odd, flip_sign(power, x), power));
+    return convert(result, where(is_complex, NAN, where(is_odd, flip_sign(power, x), power)));
 }
 
 Value expand_pow(Value x, Value y)
 {
-    Dtype dtype = dtype_of_value(x);
-    if (is_const(x.expr) && bits_to_real(dtype, x.expr->bits) == 2)
+    if (x.expr == constant_like(x, 2).expr)
         return expand_exp2(y);
     if (!is_const(y.expr))
         return general_power(x, y);
 
     /* Each of these rounds three times at most, counting a squared error twice. */
-    double n = bits_to_real(dtype, y.expr->bits);
+    double n = bits_to_real(dtype_of_value(y), y.expr->bits);
     if (n == 0.5)
         return half_power(x);
     if (n == -0.5)
