@@ -17,6 +17,7 @@
 #include "ir/index.h"
 #include "schedule/analysis.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -131,13 +132,22 @@ static bool is_dense(const Expr *step)
     return step && step->min >= -1 && step->max <= 1;
 }
 
+static bool is_sole_load(Planner *p, const Nest *nest, const Expr *load)
+{
+    Exprs loads = loads_in(p->s, nest->store);
+    EACH (other, loads)
+        if (*other != load && (*other)->buffer == load->buffer)
+            return false;
+    return true;
+}
+
 /* The axis along which `load` is contiguous, if that is not the nest's innermost; else NULL. */
 static const Expr *transposed_axis(Planner *p, const Nest *nest, const Expr *load)
 {
     Context *cx = p->cx;
     if (load->buffer->scope != SCOPE_ARGUMENT || is_dense(step_along(cx, load, LAST(nest->axes))) ||
         !may_exceed(LAST(nest->axes)->var->extent, SMALLEST_TILE - 1) ||
-        !is_true(load->in[LOAD_MASK]))
+        !is_true(load->in[LOAD_MASK]) || !is_sole_load(p, nest, load))
         return NULL;
     EACH (axis, nest->axes) {
         const Expr *step = step_along(cx, load, *axis);
@@ -396,7 +406,7 @@ static void interleave_vector_loops(Planner *p)
         EACH (block, blocks)
             reduces |= sole_store(*block)->store.reducer &&
                        sole_store(*block)->store.values.at[0]->type.dtype != F64;
-        int count = ACCUMULATORS, cost = body_cost(p->cx, loop->body);
+        int count = ACCUMULATORS, cost = body_cost(p->cx, loop->body, loop->loop.var);
         while (count > 1 && (count * cost > UNROLL_BUDGET ||
                              !may_exceed(loop->loop.extent, count * lanes_of(p) - 1)))
             count /= 2;
@@ -415,7 +425,56 @@ static void stream_large_outputs(Planner *p)
         if (target->buffer->scope == SCOPE_ARGUMENT && nest->axes.count > 0 &&
             estimate(p->cx, buffer_bytes(p->cx, target->buffer)) > p->target->l3_bytes / 4 &&
             estimate(p->cx, LAST(nest->axes)->var->extent) >= NARROWEST_TILE)
-            sch_stream(p->s, nest->block);
+            sch_stream(p->s, sch_get_block(p->s, nest->block->block.name));
+    }
+}
+
+static int knob(const char *name, int otherwise) { const char *v = getenv(name); return v ? atoi(v) : otherwise; }
+
+static bool is_read_by_rows(const Nest *nest, const Expr *element)
+{
+    bool matches = element->buffer->scope == SCOPE_ARGUMENT && element->buffer->rank == nest->axes.count &&
+                   is_int(element->buffer->strides[nest->axes.count - 1], 1);
+    for (int i = 0; matches && i < nest->axes.count; i++)
+        matches = element->in[LOAD_INDICES + i] == nest->axes.at[i];
+    return matches;
+}
+
+/* A row's first pass waits for memory and its later ones for arithmetic. So the dearest of those
+ * fetches the next row, and the lines that the outputs are about to overwrite. */
+static void prefetch_next_row(Planner *p)
+{
+    const Survey *survey = &p->survey;
+    const Nest *host = NULL;
+    int best = 0, passes = 0, pick = knob("PICK", -1), n = 0;
+    EACH (nest, survey->nests) {
+        if (!nest->is_main || nest->own.count != 1 || LAST(nest->axes) != LAST(nest->own))
+            continue;
+        int cost = body_cost(p->cx, body_of(p->cx, nest->store), LAST(nest->axes));
+        if (pick >= 0 ? n++ == pick : passes > 0 && cost > best) {
+            host = nest;
+            best = cost;
+        }
+        passes += nest->store->store.reducer != NULL;
+    }
+    if (!host || survey->shared.count == 0 || p->in_parts)
+        return;
+    Map done = {0};
+    int row = host->axes.count - 2;
+    EACH (nest, survey->nests) {
+        if (nest->axes.count != host->axes.count || LAST(nest->axes)->var->extent != LAST(host->axes)->var->extent)
+            continue;
+        Exprs elements = loads_in(p->s, nest->store);
+        PUSH(&p->cx->arena, elements, nest->store->store.targets.at[0]);
+        EACH (element, elements) {
+            bool is_output = element == &LAST(elements);
+            if (!is_read_by_rows(nest, *element) || map_get(&done, (*element)->buffer) || (is_output && nest->store->store.streams))
+                continue;
+            map_put(&p->cx->arena, &done, (*element)->buffer, *element);
+            int ahead = is_output ? knob("OUT", 0) : knob("IN", 1);
+            if (ahead >= 0)
+                sch_prefetch(p->s, sch_get_block(p->s, host->block->block.name), (*element)->buffer, row, ahead);
+        }
     }
 }
 
@@ -424,6 +483,8 @@ void schedule_for_cpu(Schedule *s, const Target *target)
     Planner p = {.s = s, .cx = s->cx, .target = target, .survey = survey_kernel(s)};
     choose_shape(&p);
     inline_long_temporaries(&p);
+    stream_large_outputs(&p);
+    prefetch_next_row(&p);
     EACH (nest, p.survey.nests) {
         Body loops = sch_get_loops(s, sch_get_block(s, nest->block->block.name));
         if (nest->is_main && p.survey.has_own_axes)
@@ -431,7 +492,6 @@ void schedule_for_cpu(Schedule *s, const Target *target)
         else
             schedule_pointwise(&p, nest, loops);
     }
-    stream_large_outputs(&p);
     Body blocks = blocks_in(s->cx, s->func->body);
     EACH (block, blocks)
         sch_get_loops(s, *block);
