@@ -1,5 +1,6 @@
 """What a function reads from outside its arguments never goes stale."""
 
+import collections
 import dataclasses
 import functools
 import sys
@@ -36,6 +37,41 @@ def test_globals_of_a_function_and_its_helpers(monkeypatch):
         change()
         assert_same(function(X), original(X))
         assert len(traces) == count
+
+
+@dataclasses.dataclass
+class Base:
+    shift: object
+
+    def apply(self, x):
+        return x * (WEIGHT * SCALE) + self.shift
+
+
+class Derived(Base):
+    def apply(self, x):
+        self.shift = self.shift + 1
+        return super().apply(x), type(self)(self.shift)
+
+
+def test_globals_of_the_methods_of_a_dataclass_argument(monkeypatch):
+    function = plait.jit(lambda layer, x: layer.apply(x), target="interp")
+    for change in [
+        lambda: None,
+        lambda: np.negative(WEIGHT, out=WEIGHT),
+        lambda: monkeypatch.setitem(globals(), "SCALE", 3),
+    ]:
+        change()
+        y, layer = function(Derived(X), X)
+        assert type(layer) is Derived
+        assert_same([y, layer.shift], [Derived(X).apply(X)[0], X + 1])
+
+
+def test_sets():
+    options = {"a"}
+    function = plait.jit(lambda given: (len(given), len(options)))
+    assert function(options) == (1, 1)
+    options.add("b")
+    assert function(options) == (2, 2)
 
 
 def test_a_global_that_comes_to_hide_a_builtin(monkeypatch):
@@ -101,6 +137,7 @@ ROUTES = {
     "default": lambda w: lambda w=w: w * 2,
     "keyword default": lambda w: lambda *, w=w: w * 2,
     "containers": lambda w: through({"a": [(1, w)]}, lambda h: h["a"][0][1]),
+    "deque": lambda w: through(collections.deque([w]), lambda h: h[0]),
     "namespace": lambda w: through(types.SimpleNamespace(w=w), lambda h: h.w),
     "slots": lambda w: through(Slotted(w), lambda h: dataclasses.replace(h).w),
     "object": Child,

@@ -42,7 +42,7 @@ OPERATORS = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift eq 
 @pytest.mark.parametrize("name", OPERATORS.split())
 def test_operators_with_numbers(name):
     apply = getattr(operator, name)
-    numbers = [True, 2, -3, 300, 2**63, -(2**70), 0.5, np.int16(2), np.float32(1.5)]
+    numbers = [True, 2, -3, 300, 2**63, -(2**70), 0.5, np.int16(3), np.float32(1.5)]
     for dtype, number in itertools.product(["bool", "int8", "uint64", "float32"], numbers):
         x = np.arange(4).astype(dtype)
         if dtype == "bool" and (abs(number) > 300 or name == "pow"):
@@ -165,6 +165,7 @@ CASES = {
             + x.dtype.itemsize
         )
     ),
+    "isinstance": lambda x: x * isinstance(x + 1, np.ndarray),
     "array API": lambda x: x.__array_namespace__().concat([x, x], axis=1),
 }
 

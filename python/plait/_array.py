@@ -46,6 +46,12 @@ class Traced(Tracer):
         self.version = self.storage.version
         self._shape: tuple[Any, ...] | None = None
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Makes code that tests isinstance(x, np.ndarray) take the branch that it would."""
+        cls = type(self)
+        return cls if issubclass(cls, Weak) else np.ndarray
+
     def use(self) -> _core.Value:
         """The node, if it still stands for what NumPy would see."""
         if self.trace is not thread.trace:

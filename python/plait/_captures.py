@@ -8,6 +8,7 @@ threads see nothing of this.
 
 import re
 import sys
+from collections import deque
 from collections.abc import Callable
 from enum import Enum
 from functools import lru_cache, partial
@@ -66,6 +67,7 @@ class Captures:
             int, tuple[CellType, CellType, Any]
         ] = {}  # id: (real, clone, first value)
         self._names: set[str] = set()  # all that the cloned code mentions
+        self._adopted: set[int] = set()
         self._is_closed = False
         self.guards: tuple[Guard, ...] = ()
 
@@ -80,6 +82,16 @@ class Captures:
             self._adapted[id(value)] = (value, value)  # ends a cycle
             self._remember(value, self._stand_in(value))
         return self._adapted[id(value)][1]
+
+    def adopt(self, record: Any) -> Any:
+        """Follow the methods of an argument's copy. Its fields are traced already."""
+        if not hasattr(record, "__dataclass_fields__"):
+            return record
+        self._adopted.add(id(record))
+        return self.adapt(record)
+
+    def is_adopted(self, value: Any) -> bool:
+        return id(value) in self._adopted
 
     def original(self, value: Any) -> Any:
         return self._originals.get(id(value), value)
@@ -118,7 +130,7 @@ class Captures:
             return value if _is_library(value.__name__) else _proxy(value, self)
         if issubclass(cls, type):
             return value if _is_library(value.__module__) else self._class(value)
-        if issubclass(cls, (tuple, list, dict)):
+        if issubclass(cls, (tuple, list, dict)) or cls in (set, deque):
             return self._container(value)
         role = role_of(value)
         if role <= Role.DLPACK:
@@ -126,10 +138,10 @@ class Captures:
         return _proxy(value, self) if role is not Role.TRACED and _is_plain(cls) else value
 
     def _container(self, container: Any) -> Any:
-        if isinstance(container, list):
-            self.guard(container, None, tuple(container))
-        elif isinstance(container, dict):
+        if isinstance(container, dict):
             self.guard(container, None, tuple(chain.from_iterable(dict.items(container))))
+        elif not isinstance(container, tuple):
+            self.guard(container, None, tuple(container))
         branch = open_branch(container)
         assert branch
         children = [self.adapt(child) for child in branch.children]
@@ -189,6 +201,10 @@ class Captures:
         declared = getattr(cls, name, None)
         if isinstance(declared, property) and declared.fget:
             return self.adapt(declared.fget)(self.adapt(real))
+        if cls is super:
+            return self.adapt(getattr(real, name))
+        if self.is_adopted(real) and (declared is None or name in cls.__dataclass_fields__):
+            return getattr(real, name)
         value = _ABSENT
         try:
             value = getattr(real, name)
@@ -196,7 +212,9 @@ class Captures:
         finally:
             # Where they can, guards hold the object's dict, so that the object itself may die.
             own = getattr(real, "__dict__", None)
-            if type(own) is dict and (name in own or declared is not None):
+            if self.is_adopted(real):
+                self.guard(cls, name, declared)
+            elif type(own) is dict and (name in own or declared is not None):
                 self.guard(own, name, own.get(name, _ABSENT))
                 if name not in own:
                     self.guard(cls, name, declared)
@@ -216,9 +234,18 @@ class _Globals(dict[str, Any]):
         if value is self.before.get(name, _ABSENT):
             value = self.real.get(name, _ABSENT)
             self.captures.guard(self.real, name, value)
+        if value is _ABSENT and name == "super":
+            return self._super
         if value is _ABSENT:
             raise KeyError(name)
         return self.captures.adapt(value)
+
+    def _super(self, *args: Any) -> Any:
+        """super(), through which a base class's methods are cloned too."""
+        if not args:
+            frame = sys._getframe(1)
+            args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
+        return _proxy(super(self.captures.original(args[0]), *args[1:]), self.captures)
 
     def assigned(self) -> list[tuple[str, Any]]:
         before = self.before
@@ -236,6 +263,8 @@ class _Proxy:
 
     def __setattr__(self, name: str, value: Any) -> None:
         real, captures = _parts(self)
+        if captures.is_adopted(real):
+            return setattr(real, name, value)
         value = captures.original(value)
         if issubclass(type(value), Tracer):
             raise NotImplementedError(
@@ -277,6 +306,7 @@ def _proxy_class(cls: type) -> type:
         and callable(getattr(cls, name, None))
         and not isinstance(getattr(cls, name), type)
     }
+    members["__new__"] = lambda _, *args, **kwargs: cls(*args, **kwargs)  # for type(self)(...)
     if hasattr(cls, "__dataclass_fields__"):
         members["__dataclass_fields__"] = cls.__dataclass_fields__
     return type(cls.__name__, (_Proxy,), members | {"__slots__": ()})

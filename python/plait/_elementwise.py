@@ -51,7 +51,7 @@ _COMPARISONS = {
     "greater_equal": operator.ge,
 }
 
-_IDENTITY_ON_BOOL = frozenset(("abs", "relu", "floor", "ceil", "trunc"))
+_IDENTITY_ON_BOOL = frozenset(("positive", "abs", "relu", "floor", "ceil", "trunc"))
 
 
 def apply_as(ufunc: np.ufunc, op: str, *args: Any) -> Traced:

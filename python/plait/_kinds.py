@@ -1,6 +1,7 @@
 """How a call treats each type of argument, and how results become the caller's kind of array."""
 
 import sys
+from collections import deque
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
@@ -81,6 +82,10 @@ def kind_of(cls: type) -> Kind:
         return Kind(Role.SEQUENCE)
     if issubclass(cls, dict):
         return Kind(Role.RECORD)
+    if cls in (set, frozenset):
+        return Kind(Role.RECORD, dict.fromkeys)
+    if cls is deque:
+        return Kind(Role.RECORD, lambda items: dict(enumerate(items)))
     if hasattr(cls, "__dlpack__"):
         return _dlpack_kind(cls)
     if cls in VALUE_TYPES:

@@ -53,13 +53,13 @@ class Program:
         self._registers = count()
         with trace:
             named = zip(_parameter_names(function), call[0], strict=False)
-            args = [map_leaves(partial(self.enter, name), arg) for name, arg in named]
+            args = [self._enter_tree(name, arg) for name, arg in named]
             kwargs = {}
             for name, arg in call[1].items():
                 if name == "out" and takes_out:
                     self.given = self._enter_out(arg)
                 else:
-                    kwargs[name] = map_leaves(partial(self.enter, name), arg)
+                    kwargs[name] = self._enter_tree(name, arg)
             self.result = map_leaves(self._leave, trace.captures.adapt(function)(*args, **kwargs))
         self._check_given()
 
@@ -73,6 +73,9 @@ class Program:
                 _dtypes.name_of(leaf.dtype)
             return Scalar(self.trace, register, leaf, frozenset((register,)))
         return trace_input(self.trace, name, *describe(leaf), Input(register))
+
+    def _enter_tree(self, name: str, tree: Any) -> Any:
+        return map_leaves(partial(self.enter, name), tree, self.trace.captures.adopt)
 
     def _enter_out(self, out: Any) -> list[int | None]:
         arrays = () if out is None else out if isinstance(out, (tuple, list)) else (out,)

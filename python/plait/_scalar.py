@@ -128,7 +128,7 @@ def _define_methods() -> None:
     for name in ARITHMETIC:
         setattr(Scalar, f"__r{name}__", _computing(getattr(operator, f"__{name}__"), True))
     function: Any
-    for function in (bool, round, math.floor, math.ceil, math.trunc):
+    for function in (bool, pow, round, math.floor, math.ceil, math.trunc):
         setattr(Scalar, f"__{function.__name__}__", _computing(function))
     for function in (int, float, complex, operator.index, hash, str, repr, format):
         setattr(Scalar, f"__{function.__name__}__", _pinning(function))

@@ -1,6 +1,7 @@
 """Nested arguments and results. Leaves are visited in the order of src/python/frame.c."""
 
 import copy
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -38,9 +39,12 @@ def _build_mapping(empty: dict[Any, Any], items: dict[Any, Any]) -> dict[Any, An
 
 
 def _builder(container: Any) -> Callable[[Any], Any]:
-    cls = type(container)
-    if cls in (tuple, dict) or issubclass(cls, list):
+    cls: type = container.__class__  # for a proxy, that of the object behind it
+    if cls in (tuple, dict, set, frozenset) or issubclass(cls, list):
         return cls
+    if cls is deque:
+        limit = container.maxlen
+        return lambda items: deque(items.values(), limit)
     if issubclass(cls, tuple):
         return partial(tuple.__new__, cls)
     if issubclass(cls, dict):
@@ -71,11 +75,14 @@ def leaves(tree: Any, with_names: bool = False) -> Iterator[Any]:
         yield from leaves(child, with_names)
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+def map_leaves(
+    function: Callable[[Any], Any], tree: Any, finish: Callable[[Any], Any] = lambda copy: copy
+) -> Any:
+    """A copy of the tree, with `function` applied to each leaf and `finish` to each container."""
     branch = open_branch(tree)
     if branch is None:
         return function(tree)
-    return branch.rebuild([map_leaves(function, child) for child in branch.children])
+    return finish(branch.rebuild([map_leaves(function, each, finish) for each in branch.children]))
 
 
 def template(leaf_template: Callable[[Any], Any], tree: Any) -> Any:

@@ -17,7 +17,7 @@ static bool borrow_sample(Frame *frame, PyObject *object, Layout *layout)
 PyObject *describe_array(PyObject *Py_UNUSED(module), PyObject *array)
 {
     Frame frame;
-    Layout layout;
+    Layout layout = {0};
     open_frame(&frame);
     bool ok = borrow_sample(&frame, array, &layout);
     close_frame(&frame);

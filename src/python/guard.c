@@ -11,12 +11,19 @@ static bool dict_is(PyObject *dict, PyObject *items)
     return true;
 }
 
-static bool list_is(PyObject *list, PyObject *items)
+static bool collection_is(PyObject *collection, PyObject *items)
 {
     Py_ssize_t count = PyTuple_GET_SIZE(items);
-    return PyList_GET_SIZE(list) == count &&
-           (!count || memcmp(PySequence_Fast_ITEMS(list), PySequence_Fast_ITEMS(items),
-                             count * sizeof(PyObject *)) == 0);
+    PyObject *list = PySequence_Fast(collection, "");
+    if (!list) {
+        PyErr_Clear();
+        return false;
+    }
+    bool is_same = Py_SIZE(list) == count &&
+                   (!count || memcmp(PySequence_Fast_ITEMS(list), PySequence_Fast_ITEMS(items),
+                                     count * sizeof(PyObject *)) == 0);
+    Py_DECREF(list);
+    return is_same;
 }
 
 static bool guard_holds(PyObject *holder, PyObject *name, PyObject *expected)
@@ -24,7 +31,7 @@ static bool guard_holds(PyObject *holder, PyObject *name, PyObject *expected)
     if (PyCell_Check(holder))
         return PyCell_GET(holder) == expected;
     if (name == Py_None)
-        return PyList_Check(holder) ? list_is(holder, expected) : dict_is(holder, expected);
+        return PyDict_Check(holder) ? dict_is(holder, expected) : collection_is(holder, expected);
     PyObject *found = PyDict_Check(holder) ? Py_XNewRef(PyDict_GetItemWithError(holder, name))
                                            : PyObject_GetAttr(holder, name);
     if (!found) {

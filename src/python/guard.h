@@ -4,7 +4,7 @@
  *   (dict, key, value)      an item; the dict itself stands for "absent"
  *   (object, name, value)   an attribute; likewise
  *   (cell, None, value)     a closure variable
- *   (list, None, items)     all of a list
+ *   (list, None, items)     all of a list, set or deque
  *   (dict, None, items)     all of a dict, as key, value, key, value...
  */
 #ifndef PLAIT_PYTHON_GUARD_H

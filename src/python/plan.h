@@ -12,7 +12,7 @@ extern PyTypeObject PlanType;
 
 /* The result, or NULL. With no exception set, NULL means that the plan does not suit these scalars
  * or what the function captured; the frame is then as it was. */
-PyObject *run_plan(PyObject *plan, Frame *frame);
+PyObject *run_plan(PyObject *self, Frame *frame);
 
 /* describe(array) and bind(module, samples) */
 PyObject *describe_array(PyObject *module, PyObject *array);
