@@ -17,7 +17,6 @@
 #include "ir/index.h"
 #include "schedule/analysis.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -29,6 +28,7 @@ enum {
     CHUNK_MULTIPLE = 64,  /* elements; no vector straddles two threads' chunks */
     ROWS_A_THREAD = 4,    /* enough that an uneven share matters little */
     UNROLL_BUDGET = 100,  /* the cost of a loop body after interleaving */
+    SHORT_ROW = 128,      /* elements */
     TILE_ROWS = 64,       /* of a transposed tile */
     TILE_COLUMNS = 128,
     SMALLEST_TILE = 8,
@@ -42,6 +42,7 @@ typedef struct {
     bool threaded; /* it may be large enough for a second thread */
     bool in_parts; /* there are too few rows, so threads share each one */
     bool has_sums;
+    const Expr *row_batch;   /* NULL if rows go through the passes one at a time */
     const Expr *column_tile; /* NULL if the columns are not tiled */
 } Planner;
 
@@ -225,6 +226,7 @@ static void schedule_pointwise(Planner *p, const Nest *nest, Body loops)
 typedef struct {
     Body parts;  /* shared among threads, though a reduction may run over them */
     Body outer;  /* the kernel's shared axes */
+    Body batch;  /* short rows, which take each pass together */
     Body blocks; /* a sum starts afresh in each iteration of these */
     Body inner;
     Body lanes;
@@ -269,8 +271,15 @@ static void tile_columns(Planner *p, const Nest *nest, Tiling *t)
 /* Nests that do not sum are cut into the same blocks, so that their loops still fuse. */
 static void tile_rows(Planner *p, Tiling *t)
 {
-    if (t->inner.count == 0)
+    if (p->row_batch) {
+        t->batch = body_of(p->cx, pop(&t->outer));
+        PUSH(&p->cx->arena, t->outer, split_off(p, &t->batch, 0, p->row_batch));
+    }
+    if (t->inner.count == 0) {
+        t->lanes = t->batch;
+        t->batch = (Body){0};
         return;
+    }
     t->lanes = body_of(p->cx, pop(&t->inner));
     if (!p->has_sums)
         return;
@@ -306,7 +315,7 @@ static void schedule_reducing(Planner *p, const Nest *nest, Body loops)
         tile_columns(p, nest, &t);
     else
         tile_rows(p, &t);
-    ARRANGE(p, t.parts, row_blocks, t.outer, t.blocks, t.inner, t.lanes, t.jammed);
+    ARRANGE(p, t.parts, row_blocks, t.outer, t.batch, t.blocks, t.inner, t.lanes, t.jammed);
     if (t.lanes.count > 0)
         sch_vectorize(p->s, t.lanes.at[0]);
     if (!survey->has_across && !p->in_parts)
@@ -326,6 +335,28 @@ static void schedule_reducing(Planner *p, const Nest *nest, Body loops)
 
 /* ---- The whole kernel ---- */
 
+/* Passes over one short row wait for each other. Over several, they overlap, and what is computed
+ * once a row runs in the lanes of a vector. */
+static const Expr *choose_row_batch(Planner *p)
+{
+    Context *cx = p->cx;
+    const Survey *survey = &p->survey;
+    if (survey->shared.count == 0 || !survey->has_own_axes || p->in_parts)
+        return NULL;
+    const Expr *length = ix(cx, 1);
+    EACH (nest, survey->nests)
+        if (nest->is_main)
+            length = ix_max(cx, length, count_of(cx, nest->own));
+    if (may_exceed(length, SHORT_ROW))
+        return NULL;
+    const Expr *batch = ix(cx, lanes_of(p));
+    const Expr *rows = LAST(survey->shared)->var->extent;
+    batch = ix_min(
+        cx, batch,
+        p->threaded ? ix_div(cx, rows, ix(cx, (int64_t)ROWS_A_THREAD * p->target->threads)) : rows);
+    return batch->max > 1 ? ix_max(cx, batch, ix(cx, 1)) : NULL;
+}
+
 static void choose_shape(Planner *p)
 {
     Context *cx = p->cx;
@@ -336,8 +367,10 @@ static void choose_shape(Planner *p)
     Exprs outer = survey->shared;
     outer.count -= survey->by_columns;
     p->in_parts = survey->has_own_axes && !survey->has_across && !is_plenty(p, count_of(cx, outer));
-    if (!survey->by_columns)
+    if (!survey->by_columns) {
+        p->row_batch = choose_row_batch(p);
         return;
+    }
     const Expr *width = LAST(survey->shared)->var->extent, *tile = ix(cx, COLUMN_TILE);
     if (p->in_parts && estimate(cx, width) >= (int64_t)NARROWEST_TILE * p->target->threads) {
         const Expr *tiles = ix_max(cx, ix_ceil_div(cx, share_of(p, width, 1), tile), ix(cx, 1));
@@ -429,11 +462,10 @@ static void stream_large_outputs(Planner *p)
     }
 }
 
-static int knob(const char *name, int otherwise) { const char *v = getenv(name); return v ? atoi(v) : otherwise; }
-
 static bool is_read_by_rows(const Nest *nest, const Expr *element)
 {
-    bool matches = element->buffer->scope == SCOPE_ARGUMENT && element->buffer->rank == nest->axes.count &&
+    bool matches = element->buffer->scope == SCOPE_ARGUMENT &&
+                   element->buffer->rank == nest->axes.count &&
                    is_int(element->buffer->strides[nest->axes.count - 1], 1);
     for (int i = 0; matches && i < nest->axes.count; i++)
         matches = element->in[LOAD_INDICES + i] == nest->axes.at[i];
@@ -441,17 +473,17 @@ static bool is_read_by_rows(const Nest *nest, const Expr *element)
 }
 
 /* A row's first pass waits for memory and its later ones for arithmetic. So the dearest of those
- * fetches the next row, and the lines that the outputs are about to overwrite. */
+ * fetches the next row. */
 static void prefetch_next_row(Planner *p)
 {
     const Survey *survey = &p->survey;
     const Nest *host = NULL;
-    int best = 0, passes = 0, pick = knob("PICK", -1), n = 0;
+    int best = 0, passes = 0;
     EACH (nest, survey->nests) {
         if (!nest->is_main || nest->own.count != 1 || LAST(nest->axes) != LAST(nest->own))
             continue;
         int cost = body_cost(p->cx, body_of(p->cx, nest->store), LAST(nest->axes));
-        if (pick >= 0 ? n++ == pick : passes > 0 && cost > best) {
+        if (passes > 0 && cost > best) {
             host = nest;
             best = cost;
         }
@@ -462,18 +494,17 @@ static void prefetch_next_row(Planner *p)
     Map done = {0};
     int row = host->axes.count - 2;
     EACH (nest, survey->nests) {
-        if (nest->axes.count != host->axes.count || LAST(nest->axes)->var->extent != LAST(host->axes)->var->extent)
+        if (nest->axes.count != host->axes.count ||
+            LAST(nest->axes)->var->extent != LAST(host->axes)->var->extent)
             continue;
         Exprs elements = loads_in(p->s, nest->store);
-        PUSH(&p->cx->arena, elements, nest->store->store.targets.at[0]);
         EACH (element, elements) {
-            bool is_output = element == &LAST(elements);
-            if (!is_read_by_rows(nest, *element) || map_get(&done, (*element)->buffer) || (is_output && nest->store->store.streams))
+            Buffer *buffer = (*element)->buffer;
+            if (!is_read_by_rows(nest, *element) || map_get(&done, buffer))
                 continue;
-            map_put(&p->cx->arena, &done, (*element)->buffer, *element);
-            int ahead = is_output ? knob("OUT", 0) : knob("IN", 1);
-            if (ahead >= 0)
-                sch_prefetch(p->s, sch_get_block(p->s, host->block->block.name), (*element)->buffer, row, ahead);
+            map_put(&p->cx->arena, &done, buffer, buffer);
+            sch_prefetch(p->s, sch_get_block(p->s, host->block->block.name), buffer, row,
+                         p->row_batch ? p->row_batch : ix(p->cx, 1));
         }
     }
 }

@@ -45,12 +45,32 @@ static void write_suite(Writer *w, Body body)
     w->depth--;
 }
 
+static bool is_innermost(Writer *w, Body body)
+{
+    Body all = body_flatten(w->cx, body);
+    EACH (stmt, all)
+        if ((*stmt)->kind == STMT_LOOP)
+            return false;
+    return true;
+}
+
 static void write_loop(Writer *w, const Expr *var, const char *begin, const char *end, Body body)
 {
     const char *name = new_name(w, var, 'k');
+    Text before = w->code;
+    if (is_innermost(w, body)) {
+        w->code = (Text){.arena = before.arena};
+        w->pins = &before;
+        w->pinned = (Map){0};
+    }
     write_line(w, "for (i64 %s = %s; %s < %s; %s++) {", name, begin, name, end, name);
     write_suite(w, body);
     write_line(w, "}");
+    if (w->pins) {
+        text_add_bytes(&before, w->code.data, w->code.size);
+        w->code = before;
+        w->pins = NULL;
+    }
 }
 
 static void write_allocate(Writer *w, const Stmt *stmt)
@@ -78,7 +98,7 @@ static void write_body(Writer *w, Body body)
             write_loop(w, stmt->loop.var, "0", atom_text(w, stmt->loop.extent), stmt->body);
             break;
         case STMT_PREFETCH:
-            write_line(w, "__builtin_prefetch(%s, 0, 2);", element_address(w, stmt->prefetch));
+            write_line(w, "__builtin_prefetch(%s);", element_address(w, stmt->prefetch));
             break;
         case STMT_STORE:
             for (int i = 0; i < stmt->store.targets.count; i++)

@@ -70,6 +70,8 @@ static const Row rows[] = {
     {OP_SELECT,   ISA_AVX2,   FULL,    ANY,    ANY, ASM("vpblendvb %1, %2, %3, %0")},
     {OP_LESSER,   ISA_AVX2,   VECTOR,  FLOATS, ANY, ASM("vmin$p %2, %1, %0")},
     {OP_GREATER,  ISA_AVX2,   VECTOR,  FLOATS, ANY, ASM("vmax$p %2, %1, %0")},
+    {OP_LESSER,   ISA_AVX2,   SCALAR,  ONLY(F32), ANY, ASM("vminss %2, %1, %0")},
+    {OP_GREATER,  ISA_AVX2,   SCALAR,  ONLY(F32), ANY, ASM("vmaxss %2, %1, %0")},
     {OP_LESSER,   ISA_AVX2,   VECTOR,  SHORT_INTS, ANY, ASM("vpmin$s$w %2, %1, %0")},
     {OP_GREATER,  ISA_AVX2,   VECTOR,  SHORT_INTS, ANY, ASM("vpmax$s$w %2, %1, %0")},
     {OP_FMA,      ISA_AVX2,   VECTOR,  FLOATS, ANY, VALUE("FMA_$b($p, $0, $1, $2)")},

@@ -78,6 +78,14 @@ static const char *fill(Writer *w, const char *pattern, const Expr *e, Type type
     return text_string(&text);
 }
 
+/* Whether the compiler makes better code for knowing that this operand is a constant. */
+static bool is_immediate(const Expr *e, int operand)
+{
+    bool is_integer_product = e->op == OP_MUL && !dtype_is(e->type.dtype, KIND_FLOAT);
+    return operand == 1 && (e->op == OP_SHIFT_UP || e->op == OP_SHIFT_DOWN ||
+                            e->op == OP_QUOTIENT || e->op == OP_DIV || is_integer_product);
+}
+
 static void write_spelled(Writer *w, const char *name, const Expr *e)
 {
     Type type = e->type;
@@ -86,6 +94,8 @@ static void write_spelled(Writer *w, const char *name, const Expr *e)
     Text inputs = {.arena = &w->cx->arena};
     for (int i = 0; i < e->arity; i++) {
         operands[i] = atom_text(w, e->in[i]);
+        if (is_const(e->in[i]) && e->in[i]->bits != 0 && !is_immediate(e, i))
+            operands[i] = pinned(w, e->in[i]->type, operands[i]);
         if (spelling.form == AS_LANES)
             operands[i] = say(w, "%s[l]", operands[i]);
         if (spelling.form == AS_INSTRUCTION)
@@ -125,8 +135,9 @@ static const char *table_text(Writer *w, Dtype dtype, const Table *table, int fi
 static const char *numbers(Writer *w, Type type, const Table *table, int first)
 {
     Dtype spelled = dtype_is(type.dtype, KIND_FLOAT) || table ? type.dtype : I32;
-    return say(w, "((%s){%s})", type_name(w, type),
-               table_text(w, spelled, table, first, type.lanes));
+    return pinned(
+        w, type,
+        say(w, "((%s){%s})", type_name(w, type), table_text(w, spelled, table, first, type.lanes)));
 }
 
 /* A table that fits one or two registers is a permutation of those. */

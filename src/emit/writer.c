@@ -122,6 +122,21 @@ const char *constant_text(Writer *w, Dtype dtype, Bits bits)
                significand >> zeros, exponent - 53 + zeros, dtype == F32 ? "f" : "");
 }
 
+const char *pinned(Writer *w, Type type, const char *text)
+{
+    if (!w->pins || w->target->isa == ISA_GENERIC || type.dtype == BOOL ||
+        dtype_size(type.dtype) * type.lanes < 16)
+        return text;
+    struct MapEntry *entry = map_text_entry(&w->cx->arena, &w->pinned, text);
+    if (!entry->key) {
+        const char *name = say(w, "c%d", w->name_count++);
+        text_add(w->pins, "%*s%s %s = %s; __asm__(\"\" : \"+v\"(%s));\n", 4 * (w->depth - 1), "",
+                 type_name(w, type), name, text, name);
+        *entry = (struct MapEntry){text, name, entry->hash};
+    }
+    return entry->value;
+}
+
 const char *atom_text(Writer *w, const Expr *e)
 {
     if (!is_const(e)) {

@@ -13,6 +13,8 @@ typedef struct {
     Map declared;
     Text code;
     int depth;
+    Text *pins; /* inside an innermost loop: the lines that go just before it */
+    Map pinned;
     Map names; /* of variables and buffers; of a type, by its zero */
     int name_count;
 } Writer;
@@ -34,6 +36,10 @@ Type mask_vector(const Writer *w, int lanes);
 
 /* For a pointer that may be unaligned and may alias anything. */
 const char *loose_type_name(Writer *w, Type type);
+
+/* The constant vector `text`. In an innermost loop it is a register that is set before the loop,
+ * and hidden from the compiler, which would otherwise build it again in each iteration. */
+const char *pinned(Writer *w, Type type, const char *text);
 
 /* A variable or a constant. */
 const char *atom_text(Writer *w, const Expr *e);

@@ -2,30 +2,47 @@
 
 #include "ir/index.h"
 
-int body_cost(Context *cx, Body body)
+int body_cost(Context *cx, Body body, const Expr *var)
 {
-    int cost = 0;
+    uint64_t moving = var ? var->var_bits : 0;
+    Body all = body_flatten(cx, body);
+    EACH (stmt, all)
+        if ((*stmt)->kind == STMT_BLOCK)
+            EACH (axis, (*stmt)->block.axes)
+                moving |= var && depends_on(cx, axis->binding, var) ? axis->var->var_bits : 0;
+    int cost = 1;
     Exprs nodes = body_nodes(cx, body);
     EACH (node, nodes) {
         const Expr *e = *node;
-        if (e->op == OP_LOAD && e->buffer->scope == SCOPE_ARGUMENT)
-            cost += dtype_size(e->type.dtype);
-        else if (e->type.dtype != INDEX)
-            cost += op_info[e->op].cost;
+        if (e->type.dtype == INDEX || (var && !(e->var_bits & moving)))
+            continue;
+        bool is_traffic = e->op == OP_LOAD && e->buffer->scope == SCOPE_ARGUMENT;
+        cost += is_traffic ? dtype_size(e->type.dtype) : op_info[e->op].cost;
     }
     return cost;
 }
 
-const Expr *body_work(Context *cx, Body body)
+static const Expr *work_in(Rewriter *at_start, Body body, const Expr *var)
 {
+    Context *cx = at_start->cx;
     const Expr *work = ix(cx, 0);
     EACH (each, body) {
         Stmt *stmt = *each;
-        const Expr *part = stmt->kind == STMT_STORE ? ix(cx, body_cost(cx, body_of(cx, stmt)))
-                                                    : body_work(cx, stmt->body);
-        if (stmt->kind == STMT_LOOP)
-            part = ix_mul(cx, part, stmt->loop.var->var->extent);
-        work = ix_add(cx, work, part);
+        if (stmt->kind == STMT_LOOP) {
+            rewrite_as(at_start, stmt->loop.var, ix(cx, 0));
+            const Expr *extent = rewrite(at_start, stmt->loop.extent);
+            work =
+                ix_add(cx, work, ix_mul(cx, extent, work_in(at_start, stmt->body, stmt->loop.var)));
+        } else if (stmt->kind == STMT_IF) {
+            work = ix_add(cx, work, work_in(at_start, stmt->body, var));
+        } else if (stmt->kind != STMT_ALLOCATE) {
+            work = ix_offset(cx, work, body_cost(cx, body_of(cx, stmt), var));
+        }
     }
     return work;
+}
+
+const Expr *body_work(Context *cx, Body body)
+{
+    return work_in(&(Rewriter){.cx = cx}, body, NULL);
 }

@@ -5,12 +5,14 @@
 #include "ir/stmt.h"
 
 /* Less work than this is done sooner than a second thread can be told about it. */
-enum { WORK_FOR_A_THREAD = 250000 };
+enum { WORK_FOR_A_THREAD = 500000 };
 
-/* Of running every store in `body` once. Moving a byte counts as much as an op. */
-int body_cost(Context *cx, Body body);
+/* Of the stores in `body`, once each, leaving out what does not change with the loop variable
+ * `var` unless that is NULL. Moving a byte of an argument counts as much as an op. */
+int body_cost(Context *cx, Body body, const Expr *var);
 
-/* Of running `body`, one element at a time, with every loop at its variable's full extent. */
+/* Of running `body`, one element at a time. Each loop is taken to be as long as it is the first
+ * time that it runs. */
 const Expr *body_work(Context *cx, Body body);
 
 #endif

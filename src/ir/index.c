@@ -280,7 +280,8 @@ static bool prove_by_limits(Context *cx, const Expr *e, int *steps_left)
             const Expr *atom = factors.atoms[i];
             Term rest;
             if ((!newest || atom->id > newest->id) && limit_of(cx, atom, term->scale < 0, 0) &&
-                divide_term(cx, *term, (Term){atom, 1}, &rest) && (!rest.product || rest.product->min >= 0)) {
+                divide_term(cx, *term, (Term){atom, 1}, &rest) &&
+                (!rest.product || rest.product->min >= 0)) {
                 newest = atom;
                 factor = rest;
             }
@@ -288,7 +289,10 @@ static bool prove_by_limits(Context *cx, const Expr *e, int *steps_left)
     }
     for (int choice = 0; newest && choice < 2; choice++) {
         const Expr *limit = limit_of(cx, newest, factor.scale < 0, choice);
-        if (limit && prove_by_limits(cx, ix_add(cx, e, ix_mul(cx, term_node(cx, factor), ix_sub(cx, limit, newest))), steps_left))
+        if (limit &&
+            prove_by_limits(
+                cx, ix_add(cx, e, ix_mul(cx, term_node(cx, factor), ix_sub(cx, limit, newest))),
+                steps_left))
             return true;
     }
     return false;

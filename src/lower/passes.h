@@ -8,6 +8,7 @@
 typedef void Pass(Context *cx, const Target *target, Func *func);
 
 Pass erase_blocks, tighten_loops, form_launches, place_buffers, flatten_buffers, expand_ops,
-    vectorize_loops, unroll_loops, keep_state_in_registers, expand_indices, hoist_values;
+    forward_stores, vectorize_loops, unroll_loops, keep_state_in_registers, expand_indices,
+    hoist_values;
 
 #endif

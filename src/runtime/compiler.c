@@ -18,9 +18,13 @@
 
 #define MEND "install gcc or clang, or set PLAIT_CC to one of them"
 
-/* The IR arrives optimised, so the compiler has only to select instructions and registers. */
+/* The IR arrives optimised, so the compiler has only to select instructions and registers.
+ * gcc does that as well at -Og as at -O1, in half the time; to clang the two are the same. */
 static const char *const flags[] = {
-    "-O1",
+    "-Og",
+    "-ftree-coalesce-vars",
+    "-ftree-ter",
+    "-fif-conversion",
     "-fexpensive-optimizations", /* without it gcc leaves out vzeroupper */
     "-ffp-contract=off",
     "-fno-math-errno",

@@ -85,7 +85,7 @@ void sch_stream(Schedule *s, Stmt *block)
     RECORD(s, "stream", (Body){0}, {.handle = block});
 }
 
-void sch_prefetch(Schedule *s, Stmt *block, Buffer *buffer, int axis, int64_t ahead)
+void sch_prefetch(Schedule *s, Stmt *block, Buffer *buffer, int axis, const Expr *ahead)
 {
     Context *cx = s->cx;
     require_store(s, "prefetch", block);
@@ -96,10 +96,10 @@ void sch_prefetch(Schedule *s, Stmt *block, Buffer *buffer, int axis, int64_t ah
         refuse(
             "prefetch: '%s' must have the %d axes of block '%s', and axis %d must be one of them",
             buffer->name, indices.count, name_of(block), axis);
-    indices.at[axis] = ix_offset(cx, indices.at[axis], ahead);
+    indices.at[axis] = ix_add(cx, indices.at[axis], ahead);
     const Expr *element = ex_load(cx, buffer, indices.at, NULL);
     body_insert(cx, &block->body, 0,
                 stmt_new(cx, (Stmt){.kind = STMT_PREFETCH, .prefetch = element}));
     RECORD(s, "prefetch", (Body){0}, {.handle = block}, {.text = buffer->name},
-           {.size = ix(cx, axis)}, {.size = ix(cx, ahead)});
+           {.size = ix(cx, axis)}, {.size = ahead});
 }

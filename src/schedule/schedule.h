@@ -91,6 +91,6 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop);
 void sch_stream(Schedule *s, Stmt *block);
 
 /* As `block` runs, fetch the element of `buffer` at its own axes, `ahead` further along `axis`. */
-void sch_prefetch(Schedule *s, Stmt *block, Buffer *buffer, int axis, int64_t ahead);
+void sch_prefetch(Schedule *s, Stmt *block, Buffer *buffer, int axis, const Expr *ahead);
 
 #endif
