@@ -36,13 +36,15 @@ test-clang: build .venv/test.stamp
 	PLAIT_CC=clang ctest --test-dir build/clang --output-on-failure
 	PLAIT_CC=clang pytest -q
 
-# CPython leaks at exit by design, so only the C tests look for leaks.
+# CPython leaks at exit by design, so only the C tests look for leaks. ASan wraps C++
+# exceptions, which PyTorch throws, only if libstdc++ is there from the start.
 test-sanitize: .venv/build.stamp .venv/test.stamp
 	rm -rf build/sanitize/python && mkdir -p build/sanitize/python/plait
 	tar -C python --exclude='*.so' -c plait | tar -C build/sanitize/python -x
 	@$(call build_in,build/sanitize,$(SANITIZE),all)
 	ctest --test-dir build/sanitize --output-on-failure
-	PYTHONPATH="$(CURDIR)/build/sanitize/python" LD_PRELOAD=$$(gcc -print-file-name=libasan.so) \
+	PYTHONPATH="$(CURDIR)/build/sanitize/python" \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 pytest -q --capture=sys
 
 bench: build .venv/peers.stamp
