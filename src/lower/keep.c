@@ -12,6 +12,9 @@ static bool stays_put(Context *cx, const Stmt *store, const Stmt *loop)
     if (store->kind != STMT_STORE || !store->store.reducer)
         return false;
     const Expr *state = store->store.targets.at[0];
+    EACH (stmt, loop->body)
+        if ((*stmt)->kind == STMT_ALLOCATE && (*stmt)->allocate.buffer == state->buffer)
+            return false;
     return state->buffer->scope != SCOPE_REGISTER && !depends_on(cx, state, loop->loop.var);
 }
 

@@ -47,12 +47,13 @@ static const Expr *limit_from(Context *cx, const Expr *condition, const Expr *va
     return ix_ceil_div(cx, ix_sub(cx, ix_mul(cx, step, var), excess), step);
 }
 
-static Body tighten_loop(Context *cx, Stmt *loop)
+/* `lanes` are the variables of the vector loops around it, whose lanes share one extent. */
+static Body tighten_loop(Context *cx, Stmt *loop, Exprs lanes)
 {
     const Expr *var = loop->loop.var, *outside = ex_bool(cx, true);
     Exprs guards = guards_of(cx, loop->body.at[0]);
     EACH (guard, guards) {
-        const Expr *limit = limit_from(cx, *guard, var);
+        const Expr *limit = depends_on_any(cx, *guard, lanes) ? NULL : limit_from(cx, *guard, var);
         if ((!limit && depends_on(cx, *guard, var)) || !guards_all(cx, loop->body, *guard))
             continue;
         if (limit)
@@ -61,24 +62,32 @@ static Body tighten_loop(Context *cx, Stmt *loop)
             outside = ex_and(cx, outside, *guard);
         loop->body = without_guard(cx, loop->body, *guard);
     }
-    return body_guarded(cx, outside, body_of(cx, loop));
+    if (loop->loop.extent->max > 1)
+        return body_guarded(cx, outside, body_of(cx, loop));
+    body_substitute(cx, loop->body, var, ix(cx, 0));
+    outside = ex_and(cx, outside, ix_less(cx, ix(cx, 0), loop->loop.extent));
+    return body_guarded(cx, outside, loop->body);
 }
 
-static Body tighten(Context *cx, Body body)
+static Body tighten(Context *cx, Body body, Exprs lanes)
 {
     Body tightened = {0};
     EACH (each, body) {
         Stmt *stmt = *each;
         if (stmt->kind == STMT_LOOP && stmt->loop.extent->max <= 1) {
-            body_extend(cx, &tightened, tighten(cx, body_repeated(cx, stmt->loop.var, stmt->body)));
+            Body once = body_repeated(cx, stmt->loop.var, stmt->body);
+            body_extend(cx, &tightened, tighten(cx, once, lanes));
             continue;
         }
-        stmt->body = tighten(cx, stmt->body);
-        if (stmt->kind == STMT_LOOP)
-            body_extend(cx, &tightened, stmt->body.count > 0 ? tighten_loop(cx, stmt) : stmt->body);
+        Exprs deeper = {lanes.at, lanes.count, lanes.count};
+        if (stmt->kind == STMT_LOOP && stmt->loop.kind == LOOP_VECTORIZED)
+            PUSH(&cx->arena, deeper, stmt->loop.var);
+        stmt->body = tighten(cx, stmt->body, deeper);
+        if (stmt->kind == STMT_LOOP && stmt->body.count > 0)
+            body_extend(cx, &tightened, tighten_loop(cx, stmt, lanes));
         else if (stmt->kind == STMT_IF && stmt->otherwise.count == 0)
             body_extend(cx, &tightened, body_guarded(cx, stmt->condition, stmt->body));
-        else
+        else if (stmt->kind != STMT_LOOP)
             PUSH(&cx->arena, tightened, stmt);
     }
     return tightened;
@@ -87,5 +96,5 @@ static Body tighten(Context *cx, Body body)
 void tighten_loops(Context *cx, const Target *target, Func *func)
 {
     (void)target;
-    func->body = tighten(cx, func->body);
+    func->body = tighten(cx, func->body, (Exprs){0});
 }

@@ -16,6 +16,7 @@ enum { MAX_INTERLEAVE = 16 };
 typedef struct {
     const Stmt *store;
     Exprs accumulators[MAX_INTERLEAVE];
+    bool is_stepwise; /* it has none, and merges the lanes of each step into its state at once */
 } Reduction;
 
 typedef struct {
@@ -66,6 +67,21 @@ static Body stream_if_aligned(Context *cx, Stmt *store)
     return body;
 }
 
+static Stmt *merge_lanes(Vectorizer *v, const Stmt *store, Exprs total);
+
+static Stmt *reduce_step(Vectorizer *v, Widener *w, const Stmt *store)
+{
+    Exprs parts = {0};
+    for (int i = 0; i < store->store.targets.count; i++) {
+        PUSH(&v->cx->arena, parts, ex_splat(v->cx, store->store.reducer->identity[i], v->lanes));
+        widen_as(w, store->store.targets.at[i], LAST(parts));
+    }
+    for (int i = 0; i < parts.count; i++)
+        parts.at[i] =
+            ex_select(v->cx, w->mask, widen_fully(w, store->store.values.at[i]), parts.at[i]);
+    return merge_lanes(v, store, parts);
+}
+
 static Body widen_store(Vectorizer *v, Widener *w, int copy, const Stmt *scalar)
 {
     Context *cx = v->cx;
@@ -73,6 +89,8 @@ static Body widen_store(Vectorizer *v, Widener *w, int copy, const Stmt *scalar)
     Exprs targets = store->store.targets, values = store->store.values;
     bool accumulates = false;
     EACH (reduction, v->reductions) {
+        if (reduction->store == scalar && reduction->is_stepwise)
+            return body_of(cx, reduce_step(v, w, scalar));
         for (int i = 0; i < targets.count && reduction->store == scalar; i++)
             widen_as(w, targets.at[i], reduction->accumulators[copy].at[i]);
         accumulates |= reduction->store == scalar;
@@ -112,7 +130,8 @@ static Body widen_if(Vectorizer *v, Widener *copies, int count, const Stmt *stmt
     Body body = widen_body(v, copies, count, stmt->body);
     for (int c = 0; c < count; c++)
         set_mask(&copies[c], masks[c]);
-    return body;
+    const Expr *var = v->loop->loop.var;
+    return body_guarded(cx, conjuncts_without(cx, stmt->condition, (Exprs){&var, 1, 1}), body);
 }
 
 /* Copies are interleaved statement by statement, and share the loops inside. */
@@ -163,6 +182,21 @@ static Body step_at(Vectorizer *v, const Expr *first, int count, const Expr *end
 
 /* ---- Reductions ---- */
 
+/* Whether the state of `store` is one element, and a valid one, all through the vector loop. */
+static bool has_one_state(Context *cx, const Stmt *loop, const Stmt *store)
+{
+    Body all = body_flatten(cx, loop->body);
+    Exprs vars = {0};
+    PUSH(&cx->arena, vars, loop->loop.var);
+    EACH (stmt, all)
+        if ((*stmt)->kind == STMT_LOOP)
+            PUSH(&cx->arena, vars, (*stmt)->loop.var);
+    EACH (stmt, all)
+        if ((*stmt)->kind == STMT_IF && !is_true(conjuncts_without(cx, (*stmt)->condition, vars)))
+            return false;
+    return !depends_on_any(cx, store->store.targets.at[0], vars);
+}
+
 static void start_reductions(Vectorizer *v, Body *body)
 {
     Context *cx = v->cx;
@@ -179,8 +213,8 @@ static void start_reductions(Vectorizer *v, Body *body)
         if (!stmt->store.reducer || map_get(&inside, state->buffer) ||
             depends_on(cx, state, v->loop->loop.var))
             continue;
-        Reduction reduction = {.store = stmt};
-        for (int c = 0; c < v->copies; c++) {
+        Reduction reduction = {.store = stmt, .is_stepwise = !has_one_state(cx, v->loop, stmt)};
+        for (int c = 0; c < v->copies && !reduction.is_stepwise; c++) {
             for (int i = 0; i < stmt->store.targets.count; i++) {
                 const Expr *accumulator = new_register(v, body, stmt->store.targets.at[i]->buffer);
                 PUSH(&cx->arena, reduction.accumulators[c], accumulator);
@@ -206,15 +240,11 @@ static Exprs merge_vectors(Vectorizer *v, const Reducer *reducer, Exprs left, Ex
     return merged;
 }
 
-static Stmt *finish_reduction(Vectorizer *v, Reduction *reduction)
+/* Merge every lane of `total` into the state of `store`. */
+static Stmt *merge_lanes(Vectorizer *v, const Stmt *store, Exprs total)
 {
     Context *cx = v->cx;
-    const Reducer *reducer = reduction->store->store.reducer;
-    Exprs *parts = reduction->accumulators;
-    for (int gap = 1; gap < v->copies; gap *= 2)
-        for (int c = 0; c + gap < v->copies; c += 2 * gap)
-            parts[c] = merge_vectors(v, reducer, parts[c], parts[c + gap]);
-    Exprs total = parts[0];
+    const Reducer *reducer = store->store.reducer;
     for (int distance = v->lanes / 2; distance > 0; distance /= 2) {
         Bits sources[UINT8_MAX];
         Exprs swapped = {0};
@@ -226,7 +256,16 @@ static Stmt *finish_reduction(Vectorizer *v, Reduction *reduction)
     }
     EACH (part, total)
         *part = ex_make(cx, OP_FIRST_LANE, scalar_type((*part)->type.dtype), 0, part, 1);
-    return reducer_update(cx, reducer, reduction->store->store.targets, total.at);
+    return reducer_update(cx, reducer, store->store.targets, total.at);
+}
+
+static Stmt *finish_reduction(Vectorizer *v, Reduction *reduction)
+{
+    Exprs *parts = reduction->accumulators;
+    for (int gap = 1; gap < v->copies; gap *= 2)
+        for (int c = 0; c + gap < v->copies; c += 2 * gap)
+            parts[c] = merge_vectors(v, reduction->store->store.reducer, parts[c], parts[c + gap]);
+    return merge_lanes(v, reduction->store, parts[0]);
 }
 
 /* ---- The loop ---- */
@@ -309,7 +348,8 @@ static Body vectorize_loop(Context *cx, const Target *target, const Stmt *loop)
         body_extend(cx, &body, body_repeated(cx, tail, step_at(&v, tail_start, 1, extent)));
 
     EACH (reduction, v.reductions)
-        PUSH(&cx->arena, body, finish_reduction(&v, reduction));
+        if (!reduction->is_stepwise)
+            PUSH(&cx->arena, body, finish_reduction(&v, reduction));
     return body;
 }
 

@@ -115,7 +115,9 @@ static const Expr *widen_load(Widener *w, const Expr *e)
     if (load->op != OP_LOAD || !is_true(load->in[LOAD_MASK]))
         return load;
     const Expr *step = load->in[LOAD_STEP];
-    bool is_short = is_const(step) && step->min >= -SHUFFLED_STEP && step->max <= SHUFFLED_STEP;
+    /* The gaps in a temporary may not be written yet. */
+    int longest = e->buffer->scope == SCOPE_ARGUMENT ? SHUFFLED_STEP : 1;
+    bool is_short = is_const(step) && step->min >= -longest && step->max <= longest;
     return is_short && step->min != 0 && step->min != 1 ? load_and_shuffle(w->cx, load, step->min)
                                                         : load;
 }

@@ -26,9 +26,10 @@ LoopPair sch_split(Schedule *s, Stmt *loop, const Expr *inner_extent)
     const Expr *joined = ix_add(cx, ix_mul(cx, outer, inner_extent), inner);
     body_substitute(cx, loop->body, loop->loop.var, joined);
     Body blocks = blocks_in(cx, loop->body);
+    /* For an empty loop the test would be plain false, and stop the init of a reduction too. */
+    const Expr *inside = extent->max > 0 ? ix_less(cx, joined, extent) : ex_bool(cx, true);
     EACH (block, blocks)
-        (*block)->block.predicate =
-            ex_and(cx, (*block)->block.predicate, ix_less(cx, joined, extent));
+        (*block)->block.predicate = ex_and(cx, (*block)->block.predicate, inside);
     LoopPair pair = {.inner = stmt_loop(cx, inner, loop->body)};
     pair.outer = place.siblings->at[place.position] = stmt_loop(cx, outer, body_of(cx, pair.inner));
     Body results = body_of(cx, pair.outer);
