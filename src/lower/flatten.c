@@ -51,7 +51,10 @@ void flatten_buffers(Context *cx, const Target *target, Func *func)
         if ((*stmt)->kind == STMT_ALLOCATE)
             (*stmt)->allocate.buffer = flat_buffer(cx, &flat, (*stmt)->allocate.buffer);
     body_rewrite(&(Rewriter){.cx = cx, .visit = flatten_load, .state = &flat}, func->body);
-    EACH (stmt, all)
+    EACH (stmt, all) {
         if ((*stmt)->kind == STMT_STORE)
             store_bytes(cx, *stmt);
+        else if ((*stmt)->kind == STMT_PREFETCH && (*stmt)->prefetch->op == OP_NE)
+            (*stmt)->prefetch = (*stmt)->prefetch->in[0];
+    }
 }
