@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -22,9 +23,7 @@
  * gcc does that as well at -Og as at -O1, in half the time; to clang the two are the same. */
 static const char *const flags[] = {
     "-Og",
-    "-ftree-coalesce-vars",
     "-ftree-ter",
-    "-fif-conversion",
     "-fexpensive-optimizations", /* without it gcc leaves out vzeroupper */
     "-ffp-contract=off",
     "-fno-math-errno",
@@ -47,6 +46,9 @@ static const char *const flags[] = {
     "/proc/self/fd/1",
     NULL,
 };
+
+/* clang refuses these, and code is right without them. */
+static const char *const gcc_flags[] = {"-ftree-coalesce-vars", "-fif-conversion", NULL};
 
 /* ---- Finding it ---- */
 
@@ -117,9 +119,17 @@ static void add_words(Arena *arena, Command *command, const char *const *words)
         PUSH(arena, *command, *words);
 }
 
+static bool is_gcc(const char *program)
+{
+    char path[PATH_MAX];
+    return realpath(program, path) && strstr(strrchr(path, '/'), "gcc");
+}
+
 Command compiler_command(Arena *arena, const Target *target)
 {
     Command command = find_compiler(arena);
+    if (is_gcc(command.at[0]))
+        add_words(arena, &command, gcc_flags);
     add_words(arena, &command, target->flags);
     add_words(arena, &command, flags);
     return command;
