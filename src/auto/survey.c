@@ -4,6 +4,8 @@
 #include "ir/index.h"
 #include "schedule/analysis.h"
 
+enum { MAX_COPIES = 8 }; /* of a body, from unrolling its short axes */
+
 const Expr *count_of(Context *cx, Exprs axes)
 {
     const Expr *count = ix(cx, 1);
@@ -31,19 +33,70 @@ static Exprs shared_axes(Context *cx, const Survey *survey)
     return shared;
 }
 
-static void classify(Context *cx, Survey *survey, Nest *nest)
+/* The nest's very short innermost axes, as far as `among` has them. */
+static Exprs short_axes(const Nest *nest, Exprs among)
 {
-    nest->is_main = survey->shared.count == 0 || position_in(nest->axes, survey->shared.at[0]) >= 0;
-    EACH (axis, nest->block->block.axes) {
-        if (position_in(survey->shared, axis->var) < 0)
-            PUSH(&cx->arena, nest->own, axis->var);
-        else
-            nest->is_across |= axis->reduces;
+    int first = nest->all_axes.count;
+    for (int64_t copies = 1; first > 0; first--) {
+        const Expr *axis = nest->all_axes.at[first - 1], *extent = axis->var->extent;
+        copies *= is_const(extent) && extent->max <= SHORT_AXIS ? extent->max : MAX_COPIES + 1;
+        if (copies > MAX_COPIES || position_in(among, axis) < 0)
+            break;
     }
-    survey->has_across |= nest->is_across;
-    if (nest->is_main && nest->own.count > 0) {
-        survey->has_own_axes = true;
-        survey->by_columns = LAST(nest->axes) != LAST(nest->own);
+    int count = nest->all_axes.count - first;
+    return count ? (Exprs){nest->all_axes.at + first, count, count} : (Exprs){0};
+}
+
+static Exprs without(Context *cx, Exprs axes, Exprs dropped)
+{
+    Exprs kept = {0};
+    EACH (axis, axes)
+        if (position_in(dropped, *axis) < 0)
+            PUSH(&cx->arena, kept, *axis);
+    return kept;
+}
+
+/* The nest with the most axes decides, if it has a longer one for the vectors to run along. */
+static void set_short_axes_aside(Context *cx, Survey *survey)
+{
+    const Nest *lead = survey->nests.at;
+    EACH (nest, survey->nests)
+        lead = nest->all_axes.count > lead->all_axes.count ? nest : lead;
+    Exprs aside = short_axes(lead, lead->all_axes), rest = without(cx, lead->all_axes, aside);
+    if (aside.count == 0 || rest.count == 0 || LAST(rest)->var->extent->max < MAX_COPIES)
+        return;
+    Exprs shared = without(cx, survey->shared, aside);
+    if (survey->has_across && shared.count < survey->shared.count)
+        return;
+    EACH (nest, survey->nests) {
+        Exprs own =
+            nest->is_main ? short_axes(nest, without(cx, nest->all_axes, shared)) : (Exprs){0};
+        nest->axes = without(cx, without(cx, nest->all_axes, aside), own);
+        nest->unrolled = without(cx, nest->all_axes, nest->axes);
+    }
+    survey->shared = shared;
+}
+
+static void find_roles(Survey *survey)
+{
+    EACH (nest, survey->nests) {
+        nest->is_main =
+            survey->shared.count == 0 || position_in(nest->axes, survey->shared.at[0]) >= 0;
+        EACH (axis, nest->block->block.axes)
+            nest->is_across |= axis->reduces && position_in(survey->shared, axis->var) >= 0;
+        survey->has_across |= nest->is_across;
+    }
+}
+
+static void find_own_axes(Context *cx, Survey *survey)
+{
+    survey->has_own_axes = survey->has_across;
+    EACH (nest, survey->nests) {
+        nest->own = without(cx, nest->axes, survey->shared);
+        if (nest->is_main && nest->own.count > 0) {
+            survey->has_own_axes = true;
+            survey->by_columns = !survey->has_across && LAST(nest->axes) != LAST(nest->own);
+        }
     }
 }
 
@@ -56,11 +109,13 @@ Survey survey_kernel(Schedule *s)
         Nest nest = {.block = *block, .store = sole_store(*block)};
         EACH (axis, nest.block->block.axes)
             PUSH(&cx->arena, nest.axes, axis->var);
+        nest.all_axes = nest.axes;
         PUSH(&cx->arena, survey.nests, nest);
     }
     survey.shared = shared_axes(cx, &survey);
-    EACH (nest, survey.nests)
-        classify(cx, &survey, nest);
+    find_roles(&survey);
+    set_short_axes_aside(cx, &survey);
+    find_own_axes(cx, &survey);
     EACH (param, s->func->params)
         if (param->buffer)
             survey.traffic = ix_add(cx, survey.traffic, buffer_bytes(cx, param->buffer));

@@ -8,7 +8,9 @@
 typedef struct {
     Stmt *block;
     Stmt *store;
-    Exprs axes;
+    Exprs all_axes;
+    Exprs unrolled; /* its very short innermost axes */
+    Exprs axes;     /* the others */
     Exprs own;      /* the axes that are not the kernel's shared ones */
     bool is_main;   /* it has the shared axes */
     bool is_across; /* and reduces over them */

@@ -18,7 +18,7 @@ typedef enum {
  *   $w $W     b, w, d or q, by the width of the operand and of the result
  *   $u        "u" if unsigned         $s  s or u       $z  s or z
  *   $b        the vector's bits       $C  the operand, converted to the result's type
- *   $$        a dollar sign
+ *   $k        as $w, for a mask       $$  a dollar sign
  * where "the operand" is the last one. */
 typedef struct {
     Form form;

@@ -56,6 +56,7 @@ static const char *placeholder(Writer *w, const Expr *e, Type type, const char *
     case 'P': return type.dtype == F32 ? "ps" : "pd";
     case 'w': return width_letter(operand);
     case 'W': return width_letter(type.dtype);
+    case 'k': return width_letter(dtype_of(KIND_UNSIGNED, type.lanes));
     case 'u': return is_unsigned ? "u" : "";
     case 's': return is_unsigned ? "u" : "s";
     case 'z': return is_unsigned ? "z" : "s";

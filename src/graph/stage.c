@@ -7,6 +7,7 @@
 #include "graph/stage.h"
 
 #include "base/text.h"
+#include "ir/cost.h"
 #include "ir/index.h"
 
 #include <string.h>
@@ -283,12 +284,15 @@ static void add_reduction(Plan *plan, const Node *node, const NodePlan *planned)
     add_stage(plan, stage);
 }
 
-/* Write all of `node` to `target`. A concatenation is written a piece at a time. */
+/* Write all of `node` to `target`. A concatenation is written a piece at a time, unless the
+ * pieces would share cache lines. */
 static void add_copy(Plan *plan, const Node *node, Buffer *target, const Expr **strides,
                      const Order *order)
 {
     Context *cx = plan->cx;
-    bool in_pieces = node->kind == NODE_CONCAT && !plan->nodes[node->id].buffer;
+    bool in_pieces =
+        node->kind == NODE_CONCAT && !plan->nodes[node->id].buffer &&
+        (node->shape[node->axis]->max > SHORT_AXIS || node->axis != order->axes[order->count - 1]);
     const Expr *offset = ix(cx, 0);
     for (int i = 0; i < (in_pieces ? node->arity : 1); i++) {
         Stage stage = {.node = node, .target = target, .is_piece = in_pieces};

@@ -191,7 +191,7 @@ static const Expr *lift(Translator *t, const Expr *e)
 /* ---- Blocks ---- */
 
 /* The state is a value and its position. Ties go to the lower position, and NaN beats all. */
-static const Reducer *position_reducer(Context *cx, Op op, Dtype dtype, Dtype position_dtype)
+static Reducer *position_reducer(Context *cx, Op op, Dtype dtype, Dtype position_dtype)
 {
     const Expr **parts = NEW(&cx->arena, const Expr *, 8);
     const Expr **identity = parts, **a = parts + 2, **b = parts + 4, **merged = parts + 6;
@@ -212,7 +212,7 @@ static const Reducer *position_reducer(Context *cx, Op op, Dtype dtype, Dtype po
         ex_binary(cx, OP_OR, better, ex_and(cx, as_good, ex_binary(cx, OP_LT, b[1], a[1])));
     for (int i = 0; i < 2; i++)
         merged[i] = ex_select(cx, wins, b[i], a[i]);
-    Reducer reducer = {2, identity, a, b, merged};
+    Reducer reducer = {2, identity, a, b, merged, false};
     return arena_copy(&cx->arena, &reducer, sizeof reducer);
 }
 
@@ -268,13 +268,15 @@ static const Expr *add_reduction(Translator *t, const char *name, Exprs values, 
 {
     Context *cx = t->cx;
     const Node *node = t->stage->node;
-    if (node->op == OP_ADD && values.at[0]->type.dtype == F32)
+    bool widens = node->op == OP_ADD && values.at[0]->type.dtype == F32;
+    if (widens)
         values.at[0] = ex_cast(cx, F64, values.at[0]);
     Type type = values.at[0]->type;
-    const Reducer *reducer =
+    Reducer *reducer =
         node->finds_position
             ? position_reducer(cx, node->op, type.dtype, values.at[1]->type.dtype)
             : reducer_new(cx, node->op, ex_const(cx, type, reduce_identity(node->op, type.dtype)));
+    reducer->may_narrow = widens;
     Exprs state = {0};
     for (int i = 0; i < values.count; i++)
         PUSH(&cx->arena, state,

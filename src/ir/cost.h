@@ -5,7 +5,10 @@
 #include "ir/stmt.h"
 
 /* Less work than this is done sooner than a second thread can be told about it. */
-enum { WORK_FOR_A_THREAD = 500000 };
+enum { WORK_FOR_A_THREAD = 1000000 };
+
+/* An innermost axis this short is unrolled, and vectors run along the next. */
+enum { SHORT_AXIS = 4 };
 
 /* Of the stores in `body`, once each, leaving out what does not change with the loop variable
  * `var` unless that is NULL. Moving a byte of an argument counts as much as an op. */

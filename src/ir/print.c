@@ -200,6 +200,8 @@ static void print_simple(Printer *p, Stmt *stmt)
         print_list(p, stmt->store.targets.at, stmt->store.targets.count);
         text_add(&p->text, stmt->store.streams ? " <- %s" : " = %s", "");
         print_list(p, stmt->store.values.at, stmt->store.values.count);
+        if (stmt->store.reducer && stmt->store.reducer->may_narrow)
+            text_add(&p->text, "  # may narrow");
         break;
     case STMT_PREFETCH: text_add(&p->text, "prefetch %s", expr_text(p->cx, stmt->prefetch)); break;
     case STMT_LET:

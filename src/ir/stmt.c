@@ -54,14 +54,14 @@ const Expr *load_offset(Context *cx, const Expr *load)
 
 /* ---- Reducers ---- */
 
-const Reducer *reducer_new(Context *cx, Op op, const Expr *identity)
+Reducer *reducer_new(Context *cx, Op op, const Expr *identity)
 {
     const Expr **parts = NEW(&cx->arena, const Expr *, 4);
     parts[0] = identity;
     parts[1] = ex_var(cx, "a", identity->type);
     parts[2] = ex_var(cx, "b", identity->type);
     parts[3] = ex_binary(cx, op, parts[1], parts[2]);
-    Reducer reducer = {1, parts, parts + 1, parts + 2, parts + 3};
+    Reducer reducer = {1, parts, parts + 1, parts + 2, parts + 3, false};
     return arena_copy(&cx->arena, &reducer, sizeof reducer);
 }
 

@@ -59,10 +59,11 @@ typedef struct {
     const Expr **identity;
     const Expr **left, **right; /* the variables of `merged` */
     const Expr **merged;
+    bool may_narrow; /* its state is float64, but float32 was asked for */
 } Reducer;
 
 /* One state, merged by a binary op. */
-const Reducer *reducer_new(Context *cx, Op op, const Expr *identity);
+Reducer *reducer_new(Context *cx, Op op, const Expr *identity);
 Exprs reducer_merge(Context *cx, const Reducer *reducer, const Expr *const *left,
                     const Expr *const *right);
 

@@ -8,16 +8,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+// clang-format off
 static const struct {
     const char *name;
     Pass *run;
 } pipeline[] = {
-    {"erase", erase_blocks},           {"tighten", tighten_loops},     {"launch", form_launches},
-    {"place", place_buffers}, /* needs the dimensions that flattening loses */
-    {"flatten", flatten_buffers},      {"expand", expand_ops}, /* once for all lanes and copies */
-    {"forward", forward_stores},       {"vectorize", vectorize_loops}, {"unroll", unroll_loops},
-    {"keep", keep_state_in_registers}, {"indices", expand_indices},    {"hoist", hoist_values},
+    {"erase",     erase_blocks},
+    {"tighten",   tighten_loops},
+    {"unroll",    unroll_loops},
+    {"launch",    form_launches},
+    {"place",     place_buffers},   /* needs the dimensions that flattening loses */
+    {"flatten",   flatten_buffers},
+    {"expand",    expand_ops},      /* once for all lanes */
+    {"forward",   forward_stores},
+    {"vectorize", vectorize_loops},
+    {"keep",      keep_state_in_registers},
+    {"indices",   expand_indices},  /* vectorising reasons about division */
+    {"hoist",     hoist_values},
 };
+// clang-format on
 
 bool dump_wanted(const char *stage)
 {

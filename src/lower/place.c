@@ -6,6 +6,7 @@
  */
 #include "lower/passes.h"
 
+#include "base/text.h"
 #include "ir/index.h"
 
 enum { STACK_BUDGET = 48 << 10, CACHE_LINE = 64 };
@@ -157,6 +158,32 @@ static void place(Placer *p, Body *root, const Buffer *old, Uses uses)
     body_insert(cx, depth > 0 ? &uses.at[0].around.at[depth - 1]->body : root, 0, allocate);
 }
 
+/* Where unrolling has made every index of a dimension constant, each slice is a buffer of its
+ * own, and may then be a register. */
+static void place_slices(Placer *p, Body *root, const Buffer *old, Uses uses, int dimension)
+{
+    if (dimension == old->rank || common_depth(uses) == 0) {
+        place(p, root, old, uses);
+        return;
+    }
+    bool is_sliced = true;
+    EACH (use, uses)
+        is_sliced &= is_const(use->element->in[LOAD_INDICES + dimension]);
+    for (int i = 0; uses.count > 0; i++) {
+        Uses slice = {0}, rest = {0};
+        const Expr *index = uses.at[0].element->in[LOAD_INDICES + dimension];
+        EACH (use, uses) {
+            bool belongs = !is_sliced || use->element->in[LOAD_INDICES + dimension] == index;
+            PUSH(&p->cx->arena, *(belongs ? &slice : &rest), *use);
+        }
+        Buffer *part = arena_copy(&p->cx->arena, old, sizeof *old);
+        if (i > 0 || rest.count > 0)
+            part->name = format(&p->cx->arena, "%s_%d", old->name, i);
+        place_slices(p, root, part, slice, dimension + 1);
+        uses = rest;
+    }
+}
+
 void place_buffers(Context *cx, const Target *target, Func *func)
 {
     (void)target;
@@ -174,7 +201,7 @@ void place_buffers(Context *cx, const Target *target, Func *func)
         const Uses *uses =
             (*stmt)->kind == STMT_ALLOCATE ? map_get(&p.uses, (*stmt)->allocate.buffer) : NULL;
         if (uses && uses->count > 0)
-            place(&p, &func->body, (*stmt)->allocate.buffer, *uses);
+            place_slices(&p, &func->body, (*stmt)->allocate.buffer, *uses, 0);
     }
     body_rewrite(&p.moved, func->body);
 }

@@ -1,21 +1,19 @@
 /* unroll.c: write out the loops that are marked for it. One that a predicate cuts short keeps its
- * loop for the edge, and is written out for where it runs in full. */
+ * loop for the edge, and is written out for where it runs in full.
+ *
+ * Needs: no declaration inside a loop, since its copies would clash.
+ */
 #include "lower/passes.h"
 
 #include "ir/index.h"
 
-/* Each copy gets an if of its own when it declares something, to keep the declarations apart. */
 static Body copies_of(Context *cx, const Stmt *loop, int64_t count)
 {
     Body copies = {0};
     for (int64_t i = 0; i < count; i++) {
         Body copy = body_copy(cx, loop->body);
         body_substitute(cx, copy, loop->loop.var, ix(cx, i));
-        bool declares = false;
-        EACH (stmt, copy)
-            declares |= (*stmt)->kind == STMT_ALLOCATE || (*stmt)->kind == STMT_LET;
-        body_extend(cx, &copies,
-                    declares ? body_of(cx, stmt_if(cx, ex_bool(cx, true), copy)) : copy);
+        body_extend(cx, &copies, copy);
     }
     return copies;
 }

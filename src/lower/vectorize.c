@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "ir/index.h"
+#include "lower/stores.h"
 #include "lower/tile.h"
 #include "lower/widen.h"
 
@@ -37,35 +38,14 @@ static const Expr *new_register(Vectorizer *v, Body *body, const Buffer *like)
     return ex_load(cx, buffer, NULL, NULL);
 }
 
-static const Expr *misalignment(Context *cx, const Expr *element, int bytes)
+/* Unrolling leaves several stores that update one state. */
+static bool updates(const Stmt *store, const Reduction *reduction)
 {
-    const Expr *address = ex_make(cx, OP_ADDRESS, scalar_type(INDEX), 0, &element, 1);
-    return ix_mod(cx, address, ix(cx, bytes));
+    return store->store.reducer &&
+           store->store.targets.at[0] == reduction->store->store.targets.at[0];
 }
 
 /* ---- One step of the loop ---- */
-
-/* Only a whole, aligned vector can bypass the caches. */
-static Body stream_if_aligned(Context *cx, Stmt *store)
-{
-    const Expr *target = store->store.targets.at[0];
-    int bytes = dtype_size(target->type.dtype) * target->type.lanes;
-    Stmt *plain = stmt_copy(cx, store);
-    plain->store.streams = false;
-    if (bytes < 16 || !is_true(target->in[LOAD_MASK]) || !is_int(target->in[LOAD_STEP], 1))
-        return body_of(cx, plain);
-    /* The value is computed once, before the branch. */
-    const Expr *value = ex_var(cx, "streamed", target->type);
-    Body body = body_of(
-        cx, stmt_new(cx, (Stmt){.kind = STMT_LET, .let = {value, store->store.values.at[0]}}));
-    store->store.values.at[0] = plain->store.values.at[0] = value;
-    const Expr *first = ex_load(cx, target->buffer, &target->in[LOAD_INDICES], NULL);
-    Stmt *choice =
-        stmt_if(cx, ix_less(cx, misalignment(cx, first, bytes), ix(cx, 1)), body_of(cx, store));
-    choice->otherwise = body_of(cx, plain);
-    PUSH(&cx->arena, body, choice);
-    return body;
-}
 
 static Stmt *merge_lanes(Vectorizer *v, const Stmt *store, Exprs total);
 
@@ -89,11 +69,13 @@ static Body widen_store(Vectorizer *v, Widener *w, int copy, const Stmt *scalar)
     Exprs targets = store->store.targets, values = store->store.values;
     bool accumulates = false;
     EACH (reduction, v->reductions) {
-        if (reduction->store == scalar && reduction->is_stepwise)
+        if (!updates(scalar, reduction))
+            continue;
+        if (reduction->is_stepwise)
             return body_of(cx, reduce_step(v, w, scalar));
-        for (int i = 0; i < targets.count && reduction->store == scalar; i++)
+        for (int i = 0; i < targets.count; i++)
             widen_as(w, targets.at[i], reduction->accumulators[copy].at[i]);
-        accumulates |= reduction->store == scalar;
+        accumulates = true;
     }
     for (int i = 0; i < targets.count; i++) {
         bool in_register = accumulates || targets.at[i]->buffer->scope == SCOPE_REGISTER;
@@ -119,9 +101,12 @@ static void set_mask(Widener *w, const Expr *mask)
 static Body widen_if(Vectorizer *v, Widener *copies, int count, const Stmt *stmt)
 {
     Context *cx = v->cx;
+    if (!depends_on(cx, stmt->condition, v->loop->loop.var)) {
+        Stmt *choice = stmt_if(cx, stmt->condition, widen_body(v, copies, count, stmt->body));
+        choice->otherwise = widen_body(v, copies, count, stmt->otherwise);
+        return body_of(cx, choice);
+    }
     EXPECT(stmt->otherwise.count == 0);
-    if (!depends_on(cx, stmt->condition, v->loop->loop.var))
-        return body_guarded(cx, stmt->condition, widen_body(v, copies, count, stmt->body));
     const Expr *masks[MAX_INTERLEAVE];
     for (int c = 0; c < count; c++) {
         masks[c] = copies[c].mask;
@@ -177,7 +162,7 @@ static Body step_at(Vectorizer *v, const Expr *first, int count, const Expr *end
         copies[c] = (Widener){
             .cx = cx, .lanes = v->lanes, .var = v->loop->loop.var, .first = start, .mask = mask};
     }
-    return widen_body(v, copies, count, v->loop->body);
+    return interleave_stores(cx, widen_body(v, copies, count, v->loop->body));
 }
 
 /* ---- Reductions ---- */
@@ -210,7 +195,10 @@ static void start_reductions(Vectorizer *v, Body *body)
         if (stmt->kind != STMT_STORE)
             continue;
         const Expr *state = stmt->store.targets.at[0];
-        if (!stmt->store.reducer || map_get(&inside, state->buffer) ||
+        bool is_known = false;
+        EACH (reduction, v->reductions)
+            is_known |= updates(stmt, reduction);
+        if (is_known || !stmt->store.reducer || map_get(&inside, state->buffer) ||
             depends_on(cx, state, v->loop->loop.var))
             continue;
         Reduction reduction = {.store = stmt, .is_stepwise = !has_one_state(cx, v->loop, stmt)};

@@ -123,7 +123,7 @@ Stmt *sch_rfactor(Schedule *s, Stmt *block, Body loops)
 static const Expr *narrow_term(const Stmt *block)
 {
     const Stmt *store = sole_store(block);
-    if (!store || !store->store.reducer || store->store.targets.count != 1)
+    if (!store || !store->store.reducer || !store->store.reducer->may_narrow)
         return NULL;
     const Expr *state = store->store.targets.at[0], *sum = store->store.values.at[0];
     bool is_wide_sum = state->buffer->scope == SCOPE_TEMPORARY && sum->op == OP_ADD &&

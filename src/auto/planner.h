@@ -1,0 +1,80 @@
+/* planner.h: what the parts of the CPU schedule share. auto/cpu.c gives the overview. */
+#ifndef PLAIT_AUTO_PLANNER_H
+#define PLAIT_AUTO_PLANNER_H
+
+#include "auto/survey.h"
+#include "base/target.h"
+
+enum {
+    ACCUMULATORS = 4,     /* vectors that hide the latency of a reduction's op */
+    CHUNK_MULTIPLE = 64,  /* elements; no vector straddles two threads' chunks */
+    NARROWEST_TILE = 256, /* of columns; less would waste the memory system's prefetching */
+    ROWS_A_THREAD = 4,    /* enough that an uneven share matters little */
+};
+
+typedef struct {
+    Schedule *s;
+    Context *cx;
+    const Target *target;
+    Survey survey;
+    bool threaded; /* it may be large enough for a second thread */
+    bool in_parts; /* there are too few rows, so threads share each one */
+    bool has_sums;
+    const Expr *row_batch;   /* NULL if rows go through the passes one at a time */
+    const Expr *column_tile; /* NULL if the columns are not tiled */
+} Planner;
+
+static inline int64_t lanes_of(const Planner *p)
+{
+    return p->target->vector_bytes / dtype_size(F32);
+}
+
+static inline bool may_exceed(const Expr *size, int64_t limit)
+{
+    return size->max > limit;
+}
+
+/* The nest's block, fetched so that the trace has a name for it. */
+static inline Stmt *block_of(Planner *p, const Nest *nest)
+{
+    return sch_get_block(p->s, nest->block->block.name);
+}
+
+/* One thread's share of `extent`, a multiple of `multiple`. */
+const Expr *share_of(const Planner *p, const Expr *extent, int64_t multiple);
+
+/* Whether `count` iterations keep the threads busy, or the job is too small for that to matter. */
+bool is_plenty(const Planner *p, const Expr *count);
+
+bool is_float_sum(const Stmt *store);
+
+/* ---- Lists of loops ---- */
+
+/* Those of the nest's `loops` that run over `axes`. */
+Body loops_for(Planner *p, const Nest *nest, Body loops, Exprs axes);
+
+Stmt *pop(Body *loops);
+
+/* Split loops[at], leave its inner loop there, and return its outer loop. */
+Stmt *split_off(Planner *p, Body *loops, int at, const Expr *inner_extent);
+
+/* Nest the loops of these lists in this order. */
+#define ARRANGE(p, ...) arrange(p, (Body[]){__VA_ARGS__}, COUNT_OF(((Body[]){__VA_ARGS__})))
+void arrange(Planner *p, const Body *lists, int count);
+
+void parallelize(Planner *p, Body loops);
+void unroll_all(Planner *p, Body loops);
+const Expr *iterations_of(Planner *p, Body loops);
+
+/* ---- pointwise.c, reducing.c: one nest, given all its loops ---- */
+
+void schedule_pointwise(Planner *p, const Nest *nest, Body loops);
+void schedule_reducing(Planner *p, const Nest *nest, Body loops);
+
+/* ---- traffic.c: before any nest is tiled ---- */
+
+void inline_long_temporaries(Planner *p);
+void stream_large_outputs(Planner *p);
+void prefetch_inputs(Planner *p);
+
+#endif

@@ -1,0 +1,107 @@
+/* pointwise.c: a nest that reduces over nothing but unrolled axes. */
+#include "auto/planner.h"
+
+#include "ir/index.h"
+#include "schedule/analysis.h"
+
+enum {
+    TILE_ROWS = 64, /* a transposed tile fills most of the first cache */
+    TILE_COLUMNS = 128,
+    SMALLEST_TILE = 8,
+};
+
+static bool is_dense(const Expr *step)
+{
+    return step && step->min >= -1 && step->max <= 1;
+}
+
+static bool is_sole_load(Planner *p, const Nest *nest, const Expr *load)
+{
+    Exprs loads = loads_in(p->s, nest->store);
+    EACH (other, loads)
+        if (*other != load && (*other)->buffer == load->buffer)
+            return false;
+    return true;
+}
+
+/* The axis along which `load` is contiguous, if that is not the nest's innermost; else NULL. */
+static const Expr *transposed_axis(Planner *p, const Nest *nest, const Expr *load)
+{
+    Context *cx = p->cx;
+    if (load->buffer->scope != SCOPE_ARGUMENT || is_dense(step_along(cx, load, LAST(nest->axes))) ||
+        !may_exceed(LAST(nest->axes)->var->extent, SMALLEST_TILE - 1) ||
+        !is_true(load->in[LOAD_MASK]) || !is_sole_load(p, nest, load))
+        return NULL;
+    EACH (axis, nest->axes) {
+        const Expr *step = step_along(cx, load, *axis);
+        if (step && is_int(step, 1) && may_exceed((*axis)->var->extent, SMALLEST_TILE - 1))
+            return *axis;
+    }
+    return NULL;
+}
+
+/* An axis of `nest` along which some nest with the same axes reads a transposed array. */
+static const Expr *tiling_axis(Planner *p, const Nest *nest)
+{
+    EACH (other, p->survey.nests) {
+        if (other->axes.count == 0 || LAST(other->axes) != LAST(nest->axes) ||
+            other->store->store.reducer)
+            continue;
+        Exprs loads = loads_in(p->s, other->store);
+        EACH (load, loads) {
+            const Expr *axis = transposed_axis(p, other, *load);
+            if (axis && position_in(nest->axes, axis) >= 0)
+                return axis;
+        }
+    }
+    return NULL;
+}
+
+static const Expr *at_most(Planner *p, const Stmt *loop, int64_t limit)
+{
+    return loop->loop.extent->min > 0 && !may_exceed(loop->loop.extent, limit) ? loop->loop.extent
+                                                                               : ix(p->cx, limit);
+}
+
+/* Each transposed operand is first copied, a tile at a time, into the layout of the others. */
+static void schedule_transposed(Planner *p, const Nest *nest, Body loops, const Expr *axis)
+{
+    Exprs loads = loads_in(p->s, nest->store);
+    Body tile = body_of(p->cx, loops.at[position_in(nest->axes, axis)]);
+    PUSH(&p->cx->arena, tile, pop(&loops));
+    body_remove(&loops, position_in(nest->axes, axis));
+    for (int i = 0; i < 2; i++)
+        PUSH(&p->cx->arena, loops,
+             split_off(p, &tile, i, at_most(p, tile.at[i], i ? TILE_COLUMNS : TILE_ROWS)));
+    ARRANGE(p, loops, tile);
+    EACH (load, loads) {
+        if (transposed_axis(p, nest, *load) != axis)
+            continue;
+        Body copy = sch_get_loops(p->s, sch_pack(p->s, nest->block, (*load)->buffer, LAST(loops)));
+        sch_vectorize(p->s, pop(&copy));
+        sch_vectorize(p->s, pop(&copy));
+    }
+    sch_vectorize(p->s, LAST(tile));
+    parallelize(p, loops);
+}
+
+void schedule_pointwise(Planner *p, const Nest *nest, Body loops)
+{
+    Body unrolled = loops_for(p, nest, loops, nest->unrolled);
+    const Expr *axis = nest->axes.count > 0 && unrolled.count == 0 ? tiling_axis(p, nest) : NULL;
+    loops = loops_for(p, nest, loops, nest->axes);
+    if (axis) {
+        schedule_transposed(p, nest, loops, axis);
+    } else if (loops.count > 0) {
+        Body lanes = body_of(p->cx, pop(&loops));
+        if (!is_plenty(p, iterations_of(p, loops)))
+            PUSH(&p->cx->arena, loops,
+                 split_off(p, &lanes, 0, share_of(p, lanes.at[0]->loop.extent, CHUNK_MULTIPLE)));
+        ARRANGE(p, loops, lanes, unrolled);
+        sch_vectorize(p->s, lanes.at[0]);
+        parallelize(p, loops);
+    }
+    unroll_all(p, unrolled);
+    if (can_narrow(nest->block))
+        sch_narrow(p->s, nest->block);
+}

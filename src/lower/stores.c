@@ -1,0 +1,129 @@
+#include "lower/stores.h"
+
+#include "ir/index.h"
+#include "lower/widen.h"
+
+enum { MAX_STEP = 8 };
+
+const Expr *misalignment(Context *cx, const Expr *element, int bytes)
+{
+    const Expr *address = ex_make(cx, OP_ADDRESS, scalar_type(INDEX), 0, &element, 1);
+    return ix_mod(cx, address, ix(cx, bytes));
+}
+
+/* Compute the store's value where `body` ends, and leave the store to use that. */
+static void name_value(Context *cx, Stmt *store, Body *body)
+{
+    const Expr **value = &store->store.values.at[0], *name = ex_var(cx, "stored", (*value)->type);
+    PUSH(&cx->arena, *body, stmt_new(cx, (Stmt){.kind = STMT_LET, .let = {name, *value}}));
+    *value = name;
+}
+
+Body stream_if_aligned(Context *cx, Stmt *store)
+{
+    const Expr *target = store->store.targets.at[0];
+    int bytes = dtype_size(target->type.dtype) * target->type.lanes;
+    if (bytes < 16 || !is_true(target->in[LOAD_MASK]) || !is_int(target->in[LOAD_STEP], 1)) {
+        store->store.streams = false;
+        return body_of(cx, store);
+    }
+    Body body = {0};
+    name_value(cx, store, &body);
+    const Expr *first = ex_load(cx, target->buffer, &target->in[LOAD_INDICES], NULL);
+    Stmt *choice =
+        stmt_if(cx, ix_less(cx, misalignment(cx, first, bytes), ix(cx, 1)), body_of(cx, store));
+    choice->otherwise = body_of(cx, stmt_store(cx, target, store->store.values.at[0]));
+    PUSH(&cx->arena, body, choice);
+    return body;
+}
+
+/* ---- Interleaving ---- */
+
+/* The target of `stmt`, if that is one unmasked store with a short step. */
+static const Expr *strided_target(const Stmt *stmt)
+{
+    if (stmt->kind != STMT_STORE || stmt->store.targets.count != 1 || stmt->store.reducer)
+        return NULL;
+    const Expr *target = stmt->store.targets.at[0], *step = target->in[LOAD_STEP];
+    return is_const(step) && step->min > 1 && step->min <= MAX_STEP &&
+                   is_true(target->in[LOAD_MASK])
+               ? target
+               : NULL;
+}
+
+static bool touches(Context *cx, Stmt *stmt, const Buffer *buffer)
+{
+    Exprs nodes = body_nodes(cx, body_of(cx, stmt));
+    EACH (node, nodes)
+        if ((*node)->op == OP_LOAD && (*node)->buffer == buffer)
+            return true;
+    return false;
+}
+
+/* Find the stores that go with body[first], each one element further on, with nothing else using
+ * their buffer meanwhile. Returns how many there are in all, or 0. */
+static int find_run(Context *cx, Body body, int first, int *members)
+{
+    const Expr *lead = strided_target(body.at[first]);
+    if (!lead || lead->buffer->scope != SCOPE_ARGUMENT)
+        return 0;
+    int count = 0, step = (int)lead->in[LOAD_STEP]->bits;
+    for (int at = first; at < body.count && count < step; at++) {
+        const Expr *index = ix_offset(cx, lead->in[LOAD_INDICES], count);
+        const Expr *wanted =
+            ex_vector_load(cx, lead->buffer, index, lead->in[LOAD_STEP], lead->in[LOAD_MASK]);
+        Stmt *stmt = body.at[at];
+        if (strided_target(stmt) == wanted) {
+            members[count++] = at;
+            stmt =
+                stmt_new(cx, (Stmt){.kind = STMT_LET, .let = {.value = stmt->store.values.at[0]}});
+        }
+        if (touches(cx, stmt, lead->buffer))
+            return 0;
+    }
+    return count == step ? count : 0;
+}
+
+/* Vector `part` of the run in which element e is lane e / count of values[e % count]. */
+static const Expr *woven(Context *cx, const Expr *const *values, int count, int part)
+{
+    int lanes = values[0]->type.lanes;
+    const Expr *result = values[0];
+    for (int next = 1; next < count; next++) {
+        Bits sources[UINT8_MAX];
+        for (int lane = 0; lane < lanes; lane++) {
+            int element = part * lanes + lane;
+            sources[lane] = (Bits)(element % count == next ? lanes + element / count
+                                   : next == 1             ? element / count
+                                                           : lane);
+        }
+        result = shuffle(cx, result, values[next], sources);
+    }
+    return result;
+}
+
+Body interleave_stores(Context *cx, Body body)
+{
+    Body *replaced = NEW(&cx->arena, Body, body.count), done = {0};
+    for (int first = 0; first < body.count; first++) {
+        int members[MAX_STEP],
+            count = replaced[first].count ? 0 : find_run(cx, body, first, members);
+        const Expr *values[MAX_STEP];
+        for (int i = 0; i < count; i++) {
+            name_value(cx, body.at[members[i]], &replaced[members[i]]);
+            values[i] = body.at[members[i]]->store.values.at[0];
+        }
+        for (int part = 0; part < count; part++) {
+            const Expr *lead = body.at[first]->store.targets.at[0];
+            const Expr *index =
+                ix_offset(cx, lead->in[LOAD_INDICES], (int64_t)part * lead->type.lanes);
+            const Expr *target =
+                ex_vector_load(cx, lead->buffer, index, ix(cx, 1), lead->in[LOAD_MASK]);
+            PUSH(&cx->arena, replaced[members[count - 1]],
+                 stmt_store(cx, target, woven(cx, values, count, part)));
+        }
+        body_extend(cx, &done,
+                    replaced[first].count ? replaced[first] : body_of(cx, body.at[first]));
+    }
+    return done;
+}
