@@ -176,10 +176,7 @@ def test_numpy_code(name, target):
     agrees(CASES[name], X, target=target)
 
 
-NARROWS = pytest.mark.xfail(reason="the CPU schedule keeps these partial sums in float32")
-
-
-@pytest.mark.parametrize("target", ["interp", pytest.param("cpu", marks=NARROWS)])
+@pytest.mark.parametrize("target", ["interp", "cpu"])
 def test_a_wider_dtype_gives_a_more_accurate_sum(target):
     agrees(lambda x: (x.sum(dtype=np.float64), x.mean(0, np.float64)), X, target=target)
 
