@@ -6,6 +6,11 @@
 #include "ir/index.h"
 #include "schedule/analysis.h"
 
+enum {
+    PREFETCH_BYTES = 1024, /* how far ahead of a pointwise loop */
+    BUSY_LOOP = 20,        /* the cost past which arithmetic keeps the CPU from reading ahead */
+};
+
 /* A temporary that would not stay in cache is cheaper to recompute. */
 static bool is_long_temporary(Planner *p, const Nest *nest)
 {
@@ -36,7 +41,7 @@ void inline_long_temporaries(Planner *p)
 /* An output that cannot stay in cache should not be read into it just to be overwritten. */
 void stream_large_outputs(Planner *p)
 {
-    if (!p->target->has_streaming || estimate(p->cx, p->survey.traffic) <= p->target->l3_bytes)
+    if (!p->target->has_streaming || estimate(p->cx, p->survey.traffic) < 2 * p->target->l3_bytes)
         return;
     EACH (nest, p->survey.nests) {
         const Expr *target = nest->store->store.targets.at[0];
@@ -57,29 +62,11 @@ static bool is_read_by_rows(const Nest *nest, const Expr *element)
     return matches;
 }
 
-/* A row's first pass waits for memory and its later ones for arithmetic. So the dearest of those
- * fetches the next row. */
-void prefetch_inputs(Planner *p)
+/* Have `host` fetch, `ahead` along its axis `axis`, each input that a nest like it reads whole. */
+static void prefetch_in(Planner *p, const Nest *host, int axis, const Expr *ahead)
 {
-    const Survey *survey = &p->survey;
-    const Nest *host = NULL;
-    int best = 0, passes = 0;
-    EACH (nest, survey->nests) {
-        if (!nest->is_main || nest->own.count != 1 || nest->unrolled.count > 0 ||
-            LAST(nest->axes) != LAST(nest->own))
-            continue;
-        int cost = body_cost(p->cx, body_of(p->cx, nest->store), LAST(nest->axes));
-        if (passes > 0 && cost > best) {
-            host = nest;
-            best = cost;
-        }
-        passes += nest->store->store.reducer != NULL;
-    }
-    if (!host || survey->shared.count == 0 || p->in_parts)
-        return;
     Map done = {0};
-    int row = host->axes.count - 2;
-    EACH (nest, survey->nests) {
+    EACH (nest, p->survey.nests) {
         if (nest->axes.count != host->axes.count ||
             LAST(nest->axes)->var->extent != LAST(host->axes)->var->extent)
             continue;
@@ -89,8 +76,44 @@ void prefetch_inputs(Planner *p)
             if (!is_read_by_rows(nest, *element) || map_get(&done, buffer))
                 continue;
             map_put(&p->cx->arena, &done, buffer, buffer);
-            sch_prefetch(p->s, block_of(p, host), buffer, row,
-                         p->row_batch ? p->row_batch : ix(p->cx, 1));
+            sch_prefetch(p->s, block_of(p, host), buffer, axis, ahead);
         }
     }
+}
+
+/* The dearest nest with `own` axes of its own that comes after `passes` reductions, or NULL. */
+static const Nest *dearest_nest(Planner *p, int own, int passes, int *cost)
+{
+    const Nest *dearest = NULL;
+    *cost = 0;
+    EACH (nest, p->survey.nests) {
+        if (!nest->is_main || nest->axes.count == 0 || nest->own.count != own ||
+            nest->unrolled.count > 0)
+            continue;
+        int each = body_cost(p->cx, body_of(p->cx, nest->store), LAST(nest->axes));
+        if (passes <= 0 && each > *cost) {
+            dearest = nest;
+            *cost = each;
+        }
+        passes -= nest->store->store.reducer != NULL;
+    }
+    return dearest;
+}
+
+/* A row's first pass waits for memory and its later ones for arithmetic, so the dearest of those
+ * fetches the next row. A busy pointwise loop fetches further along its own. */
+void prefetch_inputs(Planner *p)
+{
+    const Survey *survey = &p->survey;
+    if (!may_exceed(survey->traffic, p->target->l2_bytes) || survey->by_columns)
+        return;
+    int cost;
+    const Nest *host = dearest_nest(p, survey->has_own_axes, survey->has_own_axes, &cost);
+    if (host && !survey->has_own_axes && cost > BUSY_LOOP)
+        prefetch_in(
+            p, host, host->axes.count - 1,
+            ix(p->cx, PREFETCH_BYTES / dtype_size(host->store->store.values.at[0]->type.dtype)));
+    if (host && survey->has_own_axes && survey->shared.count > 0 && !p->in_parts &&
+        LAST(host->axes) == LAST(host->own))
+        prefetch_in(p, host, host->axes.count - 2, p->row_batch ? p->row_batch : ix(p->cx, 1));
 }
