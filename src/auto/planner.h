@@ -68,6 +68,9 @@ const Expr *iterations_of(Planner *p, Body loops);
 
 /* ---- pointwise.c, reducing.c: one nest, given all its loops ---- */
 
+/* An axis of `nest` along which some nest with the same axes reads a transposed array, or NULL. */
+const Expr *tiling_axis(Planner *p, const Nest *nest);
+
 void schedule_pointwise(Planner *p, const Nest *nest, Body loops);
 void schedule_reducing(Planner *p, const Nest *nest, Body loops);
 

@@ -1,6 +1,8 @@
 /* pointwise.c: a nest that reduces over nothing but unrolled axes. */
 #include "auto/planner.h"
 
+#include "ir/cost.h"
+#include "ir/evaluate.h"
 #include "ir/index.h"
 #include "schedule/analysis.h"
 
@@ -8,6 +10,8 @@ enum {
     TILE_ROWS = 64, /* a transposed tile fills most of the first cache */
     TILE_COLUMNS = 128,
     SMALLEST_TILE = 8,
+    CHEAP_BODY = 24,       /* a cost that may be written out for each row of a register tile */
+    CLASHING_PITCH = 2048, /* bytes; rows this far apart compete for a few sets of the caches */
 };
 
 static bool is_dense(const Expr *step)
@@ -40,8 +44,7 @@ static const Expr *transposed_axis(Planner *p, const Nest *nest, const Expr *loa
     return NULL;
 }
 
-/* An axis of `nest` along which some nest with the same axes reads a transposed array. */
-static const Expr *tiling_axis(Planner *p, const Nest *nest)
+const Expr *tiling_axis(Planner *p, const Nest *nest)
 {
     EACH (other, p->survey.nests) {
         if (other->axes.count == 0 || LAST(other->axes) != LAST(nest->axes) ||
@@ -63,23 +66,62 @@ static const Expr *at_most(Planner *p, const Stmt *loop, int64_t limit)
                                                                                : ix(p->cx, limit);
 }
 
-/* Each transposed operand is first copied, a tile at a time, into the layout of the others. */
-static void schedule_transposed(Planner *p, const Nest *nest, Body loops, const Expr *axis)
+static bool has_clashing_rows(Planner *p, const Buffer *buffer)
 {
-    Exprs loads = loads_in(p->s, nest->store);
-    Body tile = body_of(p->cx, loops.at[position_in(nest->axes, axis)]);
-    PUSH(&p->cx->arena, tile, pop(&loops));
-    body_remove(&loops, position_in(nest->axes, axis));
+    for (int i = 0; i < buffer->rank; i++)
+        if (estimate(p->cx, buffer->strides[i]) * dtype_size(buffer->type.dtype) % CLASHING_PITCH ==
+            0)
+            return true;
+    return false;
+}
+
+static bool suits_register_tiles(Planner *p, const Nest *nest)
+{
+    if (p->survey.nests.count > 1 ||
+        body_cost(p->cx, body_of(p->cx, nest->store), NULL) > CHEAP_BODY)
+        return false;
+    EACH (param, p->s->func->params)
+        if (param->buffer && has_clashing_rows(p, param->buffer))
+            return estimate(p->cx, p->survey.traffic) <= p->target->l2_bytes;
+    return true;
+}
+
+/* Each transposed operand is first copied, a tile at a time, into the layout of the others. */
+static void pack_tiles(Planner *p, const Nest *nest, const Expr *axis, Body *loops, Body *tile)
+{
     for (int i = 0; i < 2; i++)
-        PUSH(&p->cx->arena, loops,
-             split_off(p, &tile, i, at_most(p, tile.at[i], i ? TILE_COLUMNS : TILE_ROWS)));
-    ARRANGE(p, loops, tile);
+        PUSH(&p->cx->arena, *loops,
+             split_off(p, tile, i, at_most(p, tile->at[i], i ? TILE_COLUMNS : TILE_ROWS)));
+    ARRANGE(p, *loops, *tile);
+    Exprs loads = loads_in(p->s, nest->store);
     EACH (load, loads) {
         if (transposed_axis(p, nest, *load) != axis)
             continue;
-        Body copy = sch_get_loops(p->s, sch_pack(p->s, nest->block, (*load)->buffer, LAST(loops)));
+        Body copy = sch_get_loops(p->s, sch_pack(p->s, nest->block, (*load)->buffer, LAST(*loops)));
         sch_vectorize(p->s, pop(&copy));
         sch_vectorize(p->s, pop(&copy));
+    }
+    /* The lines of a clashing target would only evict each other. */
+    const Buffer *target = nest->store->store.targets.at[0]->buffer;
+    if (p->target->has_streaming && target->scope == SCOPE_ARGUMENT &&
+        has_clashing_rows(p, target) &&
+        estimate(p->cx, p->survey.traffic) > p->target->l3_bytes / 4)
+        sch_stream(p->s, nest->block);
+}
+
+static void schedule_transposed(Planner *p, const Nest *nest, Body loops, const Expr *axis)
+{
+    Body tile = body_of(p->cx, loops.at[position_in(nest->axes, axis)]);
+    PUSH(&p->cx->arena, tile, pop(&loops));
+    body_remove(&loops, position_in(nest->axes, axis));
+    if (suits_register_tiles(p, nest)) {
+        if (!is_plenty(p, iterations_of(p, loops)))
+            PUSH(&p->cx->arena, loops,
+                 split_off(p, &tile, 0, share_of(p, tile.at[0]->loop.extent, lanes_of(p))));
+        ARRANGE(p, loops, tile);
+        sch_vectorize(p->s, tile.at[0]);
+    } else {
+        pack_tiles(p, nest, axis, &loops, &tile);
     }
     sch_vectorize(p->s, LAST(tile));
     parallelize(p, loops);

@@ -109,7 +109,7 @@ void prefetch_inputs(Planner *p)
         return;
     int cost;
     const Nest *host = dearest_nest(p, survey->has_own_axes, survey->has_own_axes, &cost);
-    if (host && !survey->has_own_axes && cost > BUSY_LOOP)
+    if (host && !survey->has_own_axes && cost > BUSY_LOOP && !tiling_axis(p, host))
         prefetch_in(
             p, host, host->axes.count - 1,
             ix(p->cx, PREFETCH_BYTES / dtype_size(host->store->store.values.at[0]->type.dtype)));

@@ -91,7 +91,7 @@ static void make_interpreted(Maker *m, Func func)
 static Func outline(Context *cx, const Func *func)
 {
     Rewriter importer = {.cx = cx, .imports = true};
-    Func host = {0};
+    Func host = {.repeats_stores = func->repeats_stores};
     EACH (param, func->params) {
         const Expr *var = param->var ? ex_var(cx, "parameter", param->var->type) : NULL;
         if (var)

@@ -197,9 +197,10 @@ static void build_variant(const Module *module, Variant *variant, Layouts *layou
             plan->strides[param] = stride_formulas(cx, param_node(module, param), tensor, exact);
     }
     plan_graph(plan);
-    for (int param = 0; !is_output(module, param); param++)
-        variant->in_place[param] = plan_allows_in_place(plan, param);
     make_kernels(plan, module->backend, &variant->kernels);
+    for (int param = 0; !is_output(module, param); param++)
+        variant->in_place[param] = plan_allows_in_place(plan, param) &&
+                                   !LAST(variant->kernels.of_groups)->func.repeats_stores;
 }
 
 static Variant *new_variant(const Module *module, Layouts *layouts, bool exact)

@@ -139,6 +139,7 @@ typedef struct {
 typedef struct {
     LIST(Param) params;
     Body body;
+    bool repeats_stores; /* it may compute an element of an argument twice, so none may alias */
 } Func;
 
 Stmt *stmt_new(Context *cx, Stmt stmt);

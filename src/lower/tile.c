@@ -5,12 +5,42 @@
 
 enum { MAX_SIDE = 16 };
 
-static const Expr *vector_at(Context *cx, const Expr *load, const Stmt *outer, const Expr *row,
-                             const Expr *column, int lanes)
+typedef struct {
+    Context *cx;
+    const Expr *rows, *columns; /* the variables of the outer and the inner loop */
+    const Stmt *store;
+    Exprs transposed; /* loads */
+    int side;
+} Tile;
+
+/* False unless the store may be repeated, and every index in it is affine in the columns. */
+static bool study(Tile *tile, const Target *target)
 {
-    const Expr *index = substitute(cx, load->in[LOAD_INDICES], outer->loop.var, row);
-    index = substitute(cx, index, outer->body.at[0]->loop.var, column);
-    return ex_vector_load(cx, load->buffer, index, ix(cx, 1), all_lanes(cx, lanes));
+    Context *cx = tile->cx;
+    const Stmt *store = tile->store;
+    if (store->kind != STMT_STORE || store->store.targets.count != 1 ||
+        !is_contiguous(cx, store->store.targets.at[0], tile->columns))
+        return false;
+    const Buffer *written = store->store.targets.at[0]->buffer;
+    int widest = dtype_size(written->type.dtype);
+    Exprs nodes = nodes_of(cx, store->store.values.at[0]);
+    EACH (node, nodes) {
+        const Expr *e = *node;
+        if (e->type.dtype == INDEX || !depends_on(cx, e, tile->columns))
+            continue;
+        widest = dtype_size(e->type.dtype) > widest ? dtype_size(e->type.dtype) : widest;
+        if (e->op != OP_LOAD ? e->in[0]->type.dtype == INDEX
+                             : !ix_coefficient(cx, e->in[LOAD_INDICES], tile->columns))
+            return false;
+        if (is_contiguous(cx, e, tile->rows) && !is_contiguous(cx, e, tile->columns))
+            PUSH(&cx->arena, tile->transposed, e);
+    }
+    EACH (node, nodes)
+        if ((*node)->op == OP_LOAD && (*node)->buffer == written)
+            return false;
+    tile->side =
+        target->vector_bytes / widest < MAX_SIDE ? target->vector_bytes / widest : MAX_SIDE;
+    return tile->transposed.count > 0;
 }
 
 /* Each round swaps the off-diagonal blocks of one size. */
@@ -32,25 +62,39 @@ static void transpose(Context *cx, const Expr **vectors, int side)
     }
 }
 
-static Stmt *copy_tile(Context *cx, const Stmt *outer, const Expr *row, const Expr *column,
-                       int side)
+static Body one_tile(const Tile *tile, const Expr *row, const Expr *column)
 {
-    const Stmt *copy = outer->body.at[0]->body.at[0];
-    const Expr *vectors[MAX_SIDE];
-    for (int i = 0; i < side; i++)
-        vectors[i] =
-            vector_at(cx, copy->store.values.at[0], outer, row, ix_offset(cx, column, i), side);
-    transpose(cx, vectors, side);
-    Stmt *store = stmt_new(cx, (Stmt){.kind = STMT_STORE});
-    for (int i = 0; i < side; i++) {
-        PUSH(&cx->arena, store->store.targets,
-             vector_at(cx, copy->store.targets.at[0], outer, ix_offset(cx, row, i), column, side));
-        PUSH(&cx->arena, store->store.values, vectors[i]);
+    Context *cx = tile->cx;
+    const Expr *mask = all_lanes(cx, tile->side);
+    Widener by_row[MAX_SIDE];
+    for (int i = 0; i < tile->side; i++)
+        by_row[i] = (Widener){
+            .cx = cx, .lanes = tile->side, .var = tile->columns, .first = column, .mask = mask};
+    EACH (load, tile->transposed) {
+        const Expr *vectors[MAX_SIDE],
+            *top = substitute(cx, (*load)->in[LOAD_INDICES], tile->rows, row);
+        for (int i = 0; i < tile->side; i++)
+            vectors[i] = ex_vector_load(
+                cx, (*load)->buffer, substitute(cx, top, tile->columns, ix_offset(cx, column, i)),
+                ix(cx, 1), mask);
+        transpose(cx, vectors, tile->side);
+        for (int i = 0; i < tile->side; i++)
+            widen_as(&by_row[i], substitute(cx, *load, tile->rows, ix_offset(cx, row, i)),
+                     vectors[i]);
     }
-    return store;
+    Body stores = {0};
+    for (int i = 0; i < tile->side; i++) {
+        const Expr *target =
+            substitute(cx, tile->store->store.targets.at[0], tile->rows, ix_offset(cx, row, i));
+        const Expr *value =
+            substitute(cx, tile->store->store.values.at[0], tile->rows, ix_offset(cx, row, i));
+        PUSH(&cx->arena, stores,
+             stmt_store(cx, widen_target(&by_row[i], target), widen_fully(&by_row[i], value)));
+    }
+    return stores;
 }
 
-/* Tiles along one loop. The last is shifted inwards, since copying twice does no harm. */
+/* Tiles along one loop. */
 static const Expr *tile_start(Context *cx, const Stmt *loop, int side, const Expr **var)
 {
     const Expr *extent = loop->loop.extent;
@@ -58,30 +102,32 @@ static const Expr *tile_start(Context *cx, const Stmt *loop, int side, const Exp
     return ix_min(cx, ix_scale(cx, *var, side), ix_offset(cx, extent, -side));
 }
 
-Body lower_tile_copy(Context *cx, const Target *target, const Stmt *outer)
+Body lower_tiles(Context *cx, const Target *target, Func *func, const Stmt *outer)
 {
     const Stmt *inner = outer->body.count == 1 ? outer->body.at[0] : NULL;
     if (!inner || inner->kind != STMT_LOOP || inner->loop.kind != LOOP_VECTORIZED)
         return (Body){0};
     Stmt *by_rows = stmt_copy(cx, outer);
     by_rows->loop.kind = LOOP_SERIAL;
-    const Stmt *copy = inner->body.at[0];
-    if (inner->body.count != 1 || copy->kind != STMT_STORE || copy->store.targets.count != 1 ||
-        !is_contiguous(cx, copy->store.values.at[0], outer->loop.var) ||
-        !is_contiguous(cx, copy->store.targets.at[0], inner->loop.var) ||
-        copy->store.values.at[0]->buffer == copy->store.targets.at[0]->buffer ||
-        depends_on(cx, inner->loop.extent, outer->loop.var))
+    Tile tile = {
+        .cx = cx, .rows = outer->loop.var, .columns = inner->loop.var, .store = inner->body.at[0]};
+    if (inner->body.count != 1 || depends_on(cx, inner->loop.extent, tile.rows) ||
+        !study(&tile, target))
         return body_of(cx, by_rows);
 
-    int side = target->vector_bytes / dtype_size(copy->store.targets.at[0]->type.dtype);
-    side = side < MAX_SIDE ? side : MAX_SIDE;
     const Expr *row_var, *column_var;
-    const Expr *row = tile_start(cx, outer, side, &row_var);
-    const Expr *column = tile_start(cx, inner, side, &column_var);
-    Body tiles = body_of(cx, copy_tile(cx, outer, row, column, side));
-    tiles = body_repeated(cx, column_var, body_repeated(cx, row_var, tiles));
+    const Expr *row = tile_start(cx, outer, tile.side, &row_var);
+    const Expr *column = tile_start(cx, inner, tile.side, &column_var);
+    Body tiles = one_tile(&tile, row, column);
+    /* Follow the array in memory: the transposed one while packing it, else the target. */
+    if (tile.store->store.targets.at[0]->buffer->scope == SCOPE_ARGUMENT) {
+        tiles = body_repeated(cx, row_var, body_repeated(cx, column_var, tiles));
+        func->repeats_stores = true;
+    } else {
+        tiles = body_repeated(cx, column_var, body_repeated(cx, row_var, tiles));
+    }
 
-    const Expr *last = ix(cx, side - 1);
+    const Expr *last = ix(cx, tile.side - 1);
     const Expr *fits =
         ex_and(cx, ix_less(cx, last, outer->loop.extent), ix_less(cx, last, inner->loop.extent));
     if (is_const(fits))

@@ -341,22 +341,22 @@ static Body vectorize_loop(Context *cx, const Target *target, const Stmt *loop)
     return body;
 }
 
-static Body vectorize_in(Context *cx, const Target *target, Body body)
+static Body vectorize_in(Context *cx, const Target *target, Func *func, Body body)
 {
     Body done = {0};
     EACH (each, body) {
         Stmt *stmt = *each;
         if (stmt->kind == STMT_LOOP && stmt->loop.kind == LOOP_VECTORIZED) {
-            Body tiles = lower_tile_copy(cx, target, stmt);
+            Body tiles = lower_tiles(cx, target, func, stmt);
             body_extend(cx, &done,
-                        tiles.count > 0 ? vectorize_in(cx, target, tiles)
+                        tiles.count > 0 ? vectorize_in(cx, target, func, tiles)
                                         : vectorize_loop(cx, target, stmt));
             continue;
         }
         if (stmt->kind == STMT_STORE)
             stmt->store.streams = false;
-        stmt->body = vectorize_in(cx, target, stmt->body);
-        stmt->otherwise = vectorize_in(cx, target, stmt->otherwise);
+        stmt->body = vectorize_in(cx, target, func, stmt->body);
+        stmt->otherwise = vectorize_in(cx, target, func, stmt->otherwise);
         PUSH(&cx->arena, done, stmt);
     }
     return done;
@@ -364,5 +364,5 @@ static Body vectorize_in(Context *cx, const Target *target, Body body)
 
 void vectorize_loops(Context *cx, const Target *target, Func *func)
 {
-    func->body = vectorize_in(cx, target, func->body);
+    func->body = vectorize_in(cx, target, func, func->body);
 }

@@ -52,7 +52,7 @@ void sch_reorder(Schedule *s, Body loops);
 void sch_parallel(Schedule *s, Stmt *loop);
 
 /* Any extent will do, and the loop may be a reduction's. Two nested vectorised loops around a
- * copy make a tile copy, which transposes in registers. */
+ * store make square tiles, in which a transposed operand is turned in registers. */
 void sch_vectorize(Schedule *s, Stmt *loop);
 
 /* Take `count` vectors in each step of a vectorised loop. */
