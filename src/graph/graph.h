@@ -75,6 +75,7 @@ struct plait_graph {
     Context cx;
     Nodes nodes;
     Map interned;
+    Map size_depths;
     LIST(Named) arguments; /* inputs and scalars */
     LIST(Named) sizes;
     LIST(Check) checks; /* on symbolic sizes, at each call */

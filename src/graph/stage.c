@@ -112,7 +112,17 @@ static Element through_view(Context *cx, const Element *element)
     return source;
 }
 
-/* Remainders are written as differences, so that they cancel in a contiguous address. */
+static bool divides(Context *cx, const Expr *e, int times)
+{
+    Exprs nodes = nodes_of(cx, e);
+    EACH (node, nodes)
+        if ((*node)->op == OP_FLOORDIV && (times == 1 || divides(cx, (*node)->in[0], times - 1)))
+            return true;
+    return false;
+}
+
+/* Remainders are written as differences, so that they cancel in a contiguous address. But along
+ * a chain of reshapes that do not cancel, the factors of those would grow until they overflow. */
 static Element through_reshape(Context *cx, const Element *element)
 {
     const Node *node = element->node;
@@ -120,10 +130,12 @@ static Element through_reshape(Context *cx, const Element *element)
     Order own = row_major(node), theirs = row_major(source.node);
     const Expr *position = address_of(cx, element, dense_strides(cx, node, &own));
     const Expr **strides = dense_strides(cx, source.node, &theirs), *outer = ix(cx, 0);
+    bool is_tangled = divides(cx, position, 2);
     for (int axis = 0; axis < source.node->rank; axis++) {
         const Expr *extent = source.node->shape[axis];
         const Expr *steps = is_int(extent, 1) ? outer : ix_div(cx, position, strides[axis]);
-        source.at[axis] = ix_sub(cx, steps, ix_mul(cx, outer, extent));
+        source.at[axis] =
+            is_tangled ? ix_mod(cx, steps, extent) : ix_sub(cx, steps, ix_mul(cx, outer, extent));
         outer = steps;
     }
     return source;

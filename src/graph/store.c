@@ -9,7 +9,8 @@ enum {
     WORTH_SHARING = 8,    /* a dearer value is not computed twice */
     WORTH_REPEATING = 5,  /* nor once for each row that it is broadcast to */
     WORTH_HOISTING = 200, /* a scalar is computed outside all loops, so it may cost much more */
-    STAGE_BUDGET = 1500,  /* bounds the depth of expressions, and the C compiler's time */
+    STAGE_BUDGET = 1500,  /* bounds the C compiler's time */
+    STAGE_DEPTH = 200,    /* bounds the recursion of every pass over an expression */
     FUSED_PIECES = 4,     /* a fused concatenation computes every piece for every element */
     RESHAPE_COST = 3,
 };
@@ -87,6 +88,15 @@ static void pass_demand_down(Plan *plan, Demand *demands, const Node *node)
     }
 }
 
+/* A dear op is lowered to a chain of cheap ones. */
+static int depth_of(const Node *node, const int *depths)
+{
+    int deepest = 0;
+    for (int i = 0; i < node->arity; i++)
+        deepest = depths[node->in[i]->id] > deepest ? depths[node->in[i]->id] : deepest;
+    return node->arity > 0 ? deepest + 1 + node_cost(node) / 4 : 0;
+}
+
 void plan_stores(Plan *plan)
 {
     Nodes nodes = plan->graph->nodes;
@@ -99,6 +109,7 @@ void plan_stores(Plan *plan)
             pass_demand_down(plan, demands, nodes.at[id]);
 
     int *costs = NEW(arena, int, nodes.count); /* of computing a node from stored ones */
+    int *depths = NEW(arena, int, nodes.count);
     for (int id = 0; id < nodes.count; id++) {
         const Node *node = nodes.at[id];
         NodePlan *planned = &plan->nodes[id];
@@ -110,6 +121,9 @@ void plan_stores(Plan *plan)
         if (node->rank == 0)
             limit = WORTH_HOISTING;
         planned->stored |= (demands[id].shared || demands[id].repeated) && cost > limit;
+        int depth = depth_of(node, depths);
+        planned->stored |= planned->uses > 0 && depth > STAGE_DEPTH && node->kind != NODE_VIEW;
         costs[id] = planned->stored ? 1 : cost;
+        depths[id] = planned->stored ? 0 : depth;
     }
 }

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+enum { LONGEST_REPEAT = 24 }; /* nodes */
+
 typedef struct {
     Context *cx;
     Text text;
@@ -108,30 +110,35 @@ static void start_line(Printer *p, const char *words)
     text_add(&p->text, "%*s%s", 4 * p->depth, "", words);
 }
 
-/* Without this, a chain of values that are each used twice prints in exponential space. */
-static void name_shared_nodes(Printer *p, Stmt *stmt)
+/* Without this, a chain of values that are each used twice prints in exponential space. A short
+ * index reads better in full. */
+static void name_shared_nodes(Printer *p, Exprs nodes, const char *separator)
 {
+    Arena *arena = &p->cx->arena;
     p->names = (Map){0};
-    Exprs nodes = body_nodes(p->cx, body_of(p->cx, stmt));
-    Map used = {0}, shared = {0};
+    Map used = {0}, shared = {0}, lengths = {0};
     EACH (node, nodes) {
         for (int i = 0; i < (*node)->arity; i++) {
             const Expr *operand = (*node)->in[i];
-            map_put(&p->cx->arena, map_get(&used, operand) ? &shared : &used, operand, operand);
+            map_put(arena, map_get(&used, operand) ? &shared : &used, operand, operand);
         }
     }
     EACH (node, nodes) {
         const Expr *e = *node;
-        bool brief =
-            e->arity == 0 || e->op == OP_LOAD || (e->type.dtype == INDEX && e->op != OP_FLOORDIV);
-        if (brief || !map_get(&shared, e))
-            continue;
-        const char *name = format(&p->cx->arena, "_%d", p->name_count++);
-        start_line(p, name);
-        text_add(&p->text, " = ");
-        print_expr(p, e);
-        text_add(&p->text, "\n");
-        map_put(&p->cx->arena, &p->names, e, name);
+        int length = 1;
+        for (int i = 0; i < e->arity; i++)
+            length += *(const int *)map_get(&lengths, e->in[i]);
+        bool may_repeat = e->arity == 0 || e->op == OP_LOAD || e->type.dtype == INDEX;
+        if (map_get(&shared, e) && (!may_repeat || length > LONGEST_REPEAT)) {
+            const char *name = format(arena, "_%d", p->name_count++);
+            start_line(p, name);
+            text_add(&p->text, " = ");
+            print_expr(p, e);
+            text_add(&p->text, "%s", separator);
+            map_put(arena, &p->names, e, name);
+            length = 1;
+        }
+        map_put(arena, &lengths, e, arena_copy(arena, &length, sizeof length));
     }
 }
 
@@ -193,7 +200,7 @@ static void print_simple(Printer *p, Stmt *stmt)
 {
     static const char *const scopes[] = {"argument", "temporary", "shared",
                                          "scratch",  "stack",     "register"};
-    name_shared_nodes(p, stmt);
+    name_shared_nodes(p, body_nodes(p->cx, body_of(p->cx, stmt)), "\n");
     start_line(p, "");
     switch (stmt->kind) {
     case STMT_STORE:
@@ -255,15 +262,17 @@ static void print_body(Printer *p, Body body)
 const char *expr_text(Context *cx, const Expr *e)
 {
     Printer p = {.cx = cx, .text = {.arena = &cx->arena}};
+    name_shared_nodes(&p, nodes_of(cx, e), "; ");
     print_expr(&p, e);
     return text_string(&p.text);
 }
 
 const char *shape_text(Context *cx, const Expr *const *shape, int rank)
 {
-    Printer p = {.cx = cx, .text = {.arena = &cx->arena}};
-    print_list(&p, shape, rank);
-    return format(&cx->arena, "(%s%s)", text_string(&p.text), rank == 1 ? "," : "");
+    Text text = {.arena = &cx->arena};
+    for (int axis = 0; axis < rank; axis++)
+        text_add(&text, axis ? ", %s" : "%s", expr_text(cx, shape[axis]));
+    return format(&cx->arena, "(%s%s)", text_string(&text), rank == 1 ? "," : "");
 }
 
 const char *func_text(Context *cx, const Func *func)
