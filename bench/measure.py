@@ -1,20 +1,24 @@
 """The two experiments: the time of a warm call, and the latency of a first one. In seconds."""
 
+import os
 import subprocess
 import sys
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from time import perf_counter
 
 from bench.contenders import OURS
-from bench.worker import start_worker
+from bench.worker import Remote, start_worker
 from bench.workloads import Case
 
 Table = dict[str, dict[str, float]]  # by case, then by column
 
 FIRST_CALL_REPEATS = 3
+CROWDED_CORES = 0.2  # of other work, above which a case's times are marked
 IMPORT_TIMER = (
     "import numpy, time; start = time.perf_counter(); import plait; "
     "print(time.perf_counter() - start)"
@@ -25,12 +29,22 @@ IMPORT_TIMER = (
 class Results:
     versions: dict[str, str] = field(default_factory=dict)
     calls: Table = field(default_factory=dict)
+    crowded: list[str] = field(default_factory=list)  # cases timed beside other work
     first_calls: Table = field(default_factory=dict)
     import_plait: float | None = None
 
 
 def progress(text: str, end: str = "\n") -> None:
     print(text, end=end, file=sys.stderr, flush=True)
+
+
+def other_work(workers: list[Remote]) -> float:
+    """A running count of the seconds that our CPUs have given to anything but the workers."""
+    ours = {f"cpu{number}" for number in os.sched_getaffinity(0)}
+    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    busy_columns = (1, 2, 3, 8)  # user, nice, system, stolen
+    ticks = sum(int(row[column]) for row in rows if row[0] in ours for column in busy_columns)
+    return ticks / os.sysconf("SC_CLK_TCK") - float(sum(w.ask("cpu_seconds") for w in workers))
 
 
 def time_calls(results: Results, cases: list[Case], names: list[str], rounds: int) -> None:
@@ -45,7 +59,10 @@ def time_calls(results: Results, cases: list[Case], names: list[str], rounds: in
             for worker in workers:
                 worker.ask("first_call", case)
                 worker.ask("check", case)
+            start, work_before = perf_counter(), other_work(workers)
             turns = [[worker.ask("take_turn") for worker in workers] for _ in range(rounds)]
+            if other_work(workers) - work_before > CROWDED_CORES * (perf_counter() - start):
+                results.crowded.append(str(case))
             times = dict(zip(names, map(median, zip(*turns, strict=True)), strict=True))
             results.calls.setdefault(str(case), {}).update(times)
             progress("  ".join(f"{name} {time * 1e6:.2f} µs" for name, time in times.items()))

@@ -67,7 +67,7 @@ def calls_table(results: Results, cases: list[Case]) -> str:
         ]
 
     rows = [
-        [case.name, case.shape_text]
+        [case.name, case.shape_text + (" †" if str(case) in results.crowded else "")]
         + [figure(results.calls[str(case)].get(name), 1e-6) for name in names]
         + mean_ratios([case])
         for case in cases
@@ -100,6 +100,10 @@ def markdown(results: Results, cases: list[Case]) -> str:
     if timed := [case for case in cases if str(case) in results.calls]:
         parts.append("Microseconds a call, outputs allocated. Speed-ups are over the best peer.")
         parts.append(calls_table(results, timed))
+    if results.crowded:
+        parts.append(
+            "† Other work shared the cores, which slows the contenders unevenly. Run again."
+        )
     if timed := [case for case in cases if str(case) in results.first_calls]:
         parts.append("Milliseconds for a new function's first call, its run included.")
         parts.append(first_calls_table(results, timed))

@@ -80,6 +80,9 @@ class Worker:
             samples.append((perf_counter() - start) / batch)
         return median(samples)
 
+    def cpu_seconds(self) -> float:
+        return process_time()
+
     def plait_compiles(self) -> int:
         import plait
 
