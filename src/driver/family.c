@@ -91,7 +91,7 @@ static void *update_family(void *state)
         sizes_change_anew |= differs && !history->varies && is_size(slots.at[i]);
         history->varies |= differs;
     }
-    family->size_changes += sizes_change_anew;
+    family->size_changes += sizes_change_anew * (1 + request->varies);
     for (int i = 0; i < slots.count; i++) {
         family->slots[i].varies |= family->size_changes > 1 && is_size(slots.at[i]);
         request->pinned[i] = is_const(slots.at[i]) && (is_first || !family->slots[i].varies);

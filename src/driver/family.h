@@ -2,7 +2,7 @@
  *
  * A family is all the kernels of one structure. Its first member has every size and constant
  * compiled in. A slot that is then seen to change becomes a parameter, and once sizes have
- * changed in two ways they all do.
+ * changed in two ways, or in a new way for a caller who knows them to vary, they all do.
  */
 #ifndef PLAIT_DRIVER_FAMILY_H
 #define PLAIT_DRIVER_FAMILY_H
