@@ -165,7 +165,7 @@ static void print_suite(Printer *p, Body body)
 
 static void print_loop(Printer *p, const Stmt *stmt)
 {
-    static const char *const kinds[] = {"range", "parallel", "vectorized", "unrolled"};
+    static const char *const kinds[] = {"range", "parallel", "vectorized", "unrolled", "bound"};
     start_line(p, "for ");
     text_add(&p->text, "%s in %s(", stmt->loop.var->var->name, kinds[stmt->loop.kind]);
     print_expr(p, stmt->loop.extent);

@@ -11,7 +11,9 @@ Buffer *buffer_new(Context *cx, const char *name, Type type, Scope scope, const 
                    int rank)
 {
     Buffer *buffer = NEW(&cx->arena, Buffer, 1);
-    *buffer = (Buffer){.name = name, .type = type, .scope = scope, .rank = rank};
+    static _Atomic int64_t serials;
+    *buffer =
+        (Buffer){.name = name, .type = type, .scope = scope, .rank = rank, .serial = ++serials};
     buffer->shape = arena_copy(&cx->arena, shape, (size_t)rank * sizeof *shape);
     buffer->strides = NEW(&cx->arena, const Expr *, rank);
     for (int axis = rank - 1; axis >= 0; axis--)
@@ -314,6 +316,52 @@ Rewriter block_binder(Context *cx, const Stmt *block)
     EACH (axis, block->block.axes)
         rewrite_as(&binder, axis->var, axis->binding);
     return binder;
+}
+
+static bool has_buffer(Buffers buffers, const Buffer *buffer)
+{
+    EACH (each, buffers)
+        if (*each == buffer)
+            return true;
+    return false;
+}
+
+static void add_touched(Context *cx, Buffers *buffers, Stmt *stmt, bool writes)
+{
+    NodeSet nodes = {0};
+    ExprSlots slots = stmt_slots(cx, stmt);
+    for (int i = 0; i < slots.count; i++) {
+        const Expr *e = *slots.at[i];
+        bool is_target = stmt->kind == STMT_STORE && i % 2 == 1;
+        for (int j = 0; is_target && !writes && j < e->arity; j++)
+            collect_nodes(cx, &nodes, e->in[j]);
+        if (is_target && writes)
+            PUSH(&cx->arena, nodes.list, e);
+        else if (!is_target && !writes && stmt->kind != STMT_PREFETCH)
+            collect_nodes(cx, &nodes, e);
+    }
+    EACH (node, nodes.list)
+        if ((*node)->op == OP_LOAD && !has_buffer(*buffers, (*node)->buffer))
+            PUSH(&cx->arena, *buffers, (*node)->buffer);
+}
+
+Buffers block_buffers(Context *cx, const Stmt *block, bool writes)
+{
+    Buffers touched = {0}, ordered = {0};
+    Body all = body_flatten(cx, block->otherwise);
+    body_extend(cx, &all, body_flatten(cx, block->body));
+    EACH (stmt, all)
+        add_touched(cx, &touched, *stmt, writes);
+    if (writes)
+        return touched;
+    Buffers own = block->otherwise.count > 0 ? block_buffers(cx, block, true) : (Buffers){0};
+    EACH (buffer, block->block.listed_reads)
+        if (has_buffer(touched, *buffer) && !has_buffer(ordered, *buffer))
+            PUSH(&cx->arena, ordered, *buffer);
+    EACH (buffer, touched)
+        if (!has_buffer(own, *buffer) && !has_buffer(ordered, *buffer))
+            PUSH(&cx->arena, ordered, *buffer);
+    return ordered;
 }
 
 Exprs reduce_loops(Context *cx, const Stmt *block, Body loops)

@@ -27,6 +27,8 @@ struct Buffer {
     int rank;
     const Expr **shape;
     const Expr **strides; /* the layout, in elements */
+    const char *storage;  /* its scope in a script, such as "shared"; NULL for "global" */
+    int64_t serial;       /* tells it from every other buffer in the process */
 };
 
 /* Row-major. */
@@ -73,7 +75,17 @@ typedef struct {
     bool reduces;
 } Axis;
 
-typedef enum { LOOP_SERIAL, LOOP_PARALLEL, LOOP_VECTORIZED, LOOP_UNROLLED } LoopKind;
+typedef enum { LOOP_SERIAL, LOOP_PARALLEL, LOOP_VECTORIZED, LOOP_UNROLLED, LOOP_BOUND } LoopKind;
+
+typedef struct {
+    const char *key;
+    const char *value; /* a Python literal */
+} Annotation;
+
+/* Copies of a statement share these, so a change makes a new list. */
+typedef LIST(Annotation) Annotations;
+
+typedef LIST(Buffer *) Buffers;
 
 typedef enum {
     STMT_LOOP,
@@ -94,16 +106,19 @@ struct Stmt {
     /* The else of an IF. The init of a BLOCK, which runs before its outermost reduce loop. The
      * setup of a LAUNCH, which each thread runs once. */
     Body otherwise;
+    Annotations annotations; /* LOOP, BLOCK */
     union {
         struct {
             const Expr *var, *extent;
             LoopKind kind;
-            int interleave; /* vectors in one step, each with its own accumulators */
+            const char *thread; /* BOUND: such as "threadIdx.x" */
+            int interleave;     /* vectors in one step, each with its own accumulators */
         } loop;
         struct {
             const char *name;
             LIST(Axis) axes;
             const Expr *predicate; /* over loops */
+            Buffers listed_reads;  /* a script's T.reads, which only order the reads */
         } block;
         struct {
             Exprs targets, values;  /* targets are LOADs; every value is read before any write */
@@ -138,7 +153,8 @@ typedef struct {
 
 typedef struct {
     LIST(Param) params;
-    Body body;
+    Body body;   /* before lowering, it opens with all the allocations */
+    Exprs sizes; /* symbols that are no parameters: a call takes them from its buffers' shapes */
     bool repeats_stores; /* it may compute an element of an argument twice, so none may alias */
 } Func;
 
@@ -187,6 +203,10 @@ Exprs loop_vars(Context *cx, Body loops);
 
 /* Substitutes the block's bindings for its axes. */
 Rewriter block_binder(Context *cx, const Stmt *block);
+
+/* The distinct buffers that `block` reads, or writes, in the order in which a script counts them:
+ * as listed, else as first touched. A block with an init does not read what it writes. */
+Buffers block_buffers(Context *cx, const Stmt *block, bool writes);
 
 /* The variables of the loops that feed one of the block's reduce axes, among `loops`. */
 Exprs reduce_loops(Context *cx, const Stmt *block, Body loops);

@@ -115,5 +115,7 @@ void verify_func(Context *cx, const Func *func, const char *stage)
     Verifier v = {.cx = cx, .stage = stage};
     EACH (param, func->params)
         declare(&v, param->buffer ? (const void *)param->buffer : param->var);
+    EACH (size, func->sizes)
+        declare(&v, *size);
     verify_body(&v, func->body);
 }

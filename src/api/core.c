@@ -1,0 +1,136 @@
+/* core.c: packed functions on graphs, modules and the runtime. docs/c-api.md lists them. */
+#include "api/registry.h"
+#include "driver/binding.h"
+#include "graph/apply.h"
+#include "ir/print.h"
+#include "runtime/cache.h"
+#include "runtime/counters.h"
+#include "runtime/machine.h"
+#include "runtime/native.h"
+
+#include <inttypes.h>
+
+static Node *take_value(Args *args)
+{
+    return take_pointer(args, "a value of a graph");
+}
+
+static plait_any new_graph(Context *cx, Args *args)
+{
+    (void)cx, (void)args;
+    return any_from_object(object_new(&graph_class, sizeof(Graph)));
+}
+
+static plait_any apply_op(Context *cx, Args *args)
+{
+    (void)cx;
+    Graph *graph = take_object(args, &graph_class);
+    const char *op = take_text(args);
+    return plait_operand(
+        graph_apply(graph, &(Args){op, args->items + args->next, args->count - args->next, 0}));
+}
+
+static plait_any vary_graph(Context *cx, Args *args)
+{
+    (void)cx;
+    ((Graph *)take_object(args, &graph_class))->varies = true;
+    return (plait_any){0};
+}
+
+static plait_any value_dtype(Context *cx, Args *args)
+{
+    (void)cx;
+    return any_from_text(dtype_name(take_value(args)->dtype));
+}
+
+static plait_any value_rank(Context *cx, Args *args)
+{
+    (void)cx;
+    return plait_int(take_value(args)->rank);
+}
+
+static plait_any value_extent(Context *cx, Args *args)
+{
+    (void)cx;
+    Node *value = take_value(args);
+    return extent_as_any(value, take_int(args));
+}
+
+static plait_any size_text(Context *cx, Args *args)
+{
+    const Node *size = take_value(args);
+    if (size->kind != NODE_SIZE)
+        fail(PLAIT_ERR_TYPE, "size.text: argument 1 must be a symbolic size");
+    return any_from_text(expr_text(cx, size->var));
+}
+
+static plait_any build_module(Context *cx, Args *args)
+{
+    Graph *graph = take_object(args, &graph_class);
+    const char *target = take_text(args);
+    Nodes outputs = {0};
+    while (args_remain(args))
+        PUSH(&cx->arena, outputs, take_node(graph, args));
+    return any_from_object(module_new(graph, outputs.at, outputs.count, target));
+}
+
+static plait_any bind_dense(Context *cx, Args *args)
+{
+    (void)cx;
+    return any_from_object(binding_new(take_object(args, &module_class), NULL, 0));
+}
+
+static plait_any explain(Context *cx, Args *args)
+{
+    return any_from_text(binding_explain(cx, take_object(args, &binding_class)));
+}
+
+static plait_any source(Context *cx, Args *args)
+{
+    return any_from_text(binding_source(cx, take_object(args, &binding_class)));
+}
+
+static plait_any counter(Context *cx, Args *args)
+{
+    (void)cx;
+    return plait_int(counter_named(take_text(args)));
+}
+
+static plait_any runtime_info(Context *cx, Args *args)
+{
+    (void)args;
+    Target target = machine_target();
+    Text text = {.arena = &cx->arena};
+    text_add(&text, "isa: %s\nvector bits: %d\nthreads: %d\n", target.name, 8 * target.vector_bytes,
+             target.threads);
+    text_add(&text, "data caches: %" PRId64 " KiB, %" PRId64 " KiB, %" PRId64 " KiB\n",
+             target.l1_bytes >> 10, target.l2_bytes >> 10, target.l3_bytes >> 10);
+    native_describe(&text);
+    cache_describe(&text);
+    return any_from_text(text.data);
+}
+
+static plait_any cache_info(Context *cx, Args *args)
+{
+    (void)args;
+    Text text = {.arena = &cx->arena};
+    cache_describe(&text);
+    return any_from_text(text_string(&text));
+}
+
+static plait_any clear_cache(Context *cx, Args *args)
+{
+    (void)cx, (void)args;
+    return plait_int(cache_clear());
+}
+
+const plait_registered core_functions[] = {
+    REGISTER("graph.new", new_graph),          REGISTER("graph.apply", apply_op),
+    REGISTER("graph.vary", vary_graph),        REGISTER("value.dtype", value_dtype),
+    REGISTER("value.rank", value_rank),        REGISTER("value.extent", value_extent),
+    REGISTER("size.text", size_text),          REGISTER("module.build", build_module),
+    REGISTER("module.bind_dense", bind_dense), REGISTER("binding.explain", explain),
+    REGISTER("binding.source", source),        REGISTER("runtime.counter", counter),
+    REGISTER("runtime.info", runtime_info),    REGISTER("cache.info", cache_info),
+    REGISTER("cache.clear", clear_cache),      {0},
+};

@@ -1,0 +1,29 @@
+/* registry.h: how each file of packed functions declares them. */
+#ifndef PLAIT_API_REGISTRY_H
+#define PLAIT_API_REGISTRY_H
+
+#include "ffi/args.h"
+#include "ir/expr.h"
+
+/* `cx` is for temporaries. A function checks all its arguments before it makes a result. */
+typedef plait_any Implementation(Context *cx, Args *args);
+
+typedef struct {
+    const char *name;
+    Implementation *implementation;
+} Handle;
+
+int call_packed(void *handle, const plait_any *items, int32_t count, plait_any *result);
+
+#define REGISTER(name, implementation) \
+    {                                  \
+        name, call_packed, &(Handle)   \
+        {                              \
+            name, implementation       \
+        }                              \
+    }
+
+/* Each table ends with a row of zeros. */
+extern const plait_registered core_functions[];
+
+#endif
