@@ -1,0 +1,235 @@
+/* test_api.c: the public API from end to end, with no Python. */
+#include "check.h"
+#include "plait/plait.h"
+
+#include <math.h>
+#include <pthread.h>
+
+#define ANYS(...) \
+    (plait_any[]){__VA_ARGS__}, (int)(sizeof((plait_any[]){__VA_ARGS__}) / sizeof(plait_any))
+#define OP(name, ...) apply(name, ANYS(__VA_ARGS__))
+#define CHECK_OK(call) CHECK((call) == PLAIT_OK)
+#define CHECK_ERROR(status, text, call) CHECK((call) == (status) && strstr(plait_error(), text))
+#define CHECK_OP_ERROR(status, text, name, ...) \
+    CHECK_ERROR(status, text, plait_apply(graph, name, ANYS(__VA_ARGS__), &(plait_value *){0}))
+
+static const DLDataType float32 = {kDLFloat, 32, 1};
+static const plait_any none = {0};
+
+#define TENSOR(address, ...)                                                        \
+    (&(DLTensor){.data = (address),                                                 \
+                 .device = {kDLCPU, 0},                                             \
+                 .ndim = (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), \
+                 .dtype = float32,                                                  \
+                 .shape = (int64_t[]){__VA_ARGS__}})
+#define ARRAY(...) plait_tensor(TENSOR(__VA_ARGS__))
+
+static plait_graph *graph;
+
+static plait_any apply(const char *name, const plait_any *args, int count)
+{
+    plait_value *value;
+    CHECK_OK(plait_apply(graph, name, args, count, &value));
+    return plait_operand(value);
+}
+
+/* The module outlives the caller's hold on the graph. */
+static plait_module *finish(const char *target, const plait_any *outputs, int count)
+{
+    plait_value *values[2];
+    for (int i = 0; i < count; i++)
+        values[i] = outputs[i].as.pointer;
+    plait_module *module;
+    CHECK_OK(plait_build(graph, values, count, target, &module));
+    plait_release(graph);
+    return module;
+}
+
+/* For x of (m, n) and a scalar: softmax(x * scale), and the sums of the columns of x. */
+static plait_module *build_softmax(const char *target)
+{
+    CHECK_OK(plait_graph_new(&graph));
+    plait_any m = OP("size", plait_text("m")), n = OP("size", plait_text("n"));
+    plait_any x = OP("input", plait_text("x"), plait_dtype(float32), m, n);
+    plait_any scale = OP("scalar", plait_text("scale"), plait_text("float32"));
+    return finish(target, ANYS(OP("softmax", OP("multiply", x, scale), plait_int(-1)),
+                               OP("sum", x, plait_int(0), plait_int(0))));
+}
+
+static void check_softmax(plait_module *module, int m, int n, double scale)
+{
+    size_t count = (size_t)m * (size_t)n, bytes = (2 * count + (size_t)n) * sizeof(float);
+    float *x = plait_alloc(bytes), *y = x + count, *sums = y + count;
+    for (size_t k = 0; k < count; k++)
+        x[k] = (float)(k * 7 % 11);
+    CHECK_OK(plait_call(module,
+                        ANYS(ARRAY(x, m, n), plait_float(scale), ARRAY(y, m, n), ARRAY(sums, n))));
+    for (size_t row = 0; row < count; row += (size_t)n) {
+        double total = 0;
+        for (int j = 0; j < n; j++)
+            total += exp(x[row + j] * scale);
+        for (int j = 0; j < n; j++) {
+            CHECK(fabs(y[row + j] * total / exp(x[row + j] * scale) - 1) < 1e-5);
+            sums[j] -= x[row + j];
+        }
+    }
+    for (int j = 0; j < n; j++)
+        CHECK(sums[j] == 0);
+    plait_free(x, bytes);
+}
+
+static void *one_module_serves_every_size(void *module)
+{
+    static const int shapes[][2] = {{3, 37}, {0, 5}, {5, 0}, {1, 1}, {40, 16}, {130, 257}};
+    for (int k = 0; k < 6; k++)
+        check_softmax(module, shapes[k][0], shapes[k][1], 0.25 * k - 0.5);
+    return NULL;
+}
+
+static void threads_share_a_module(const char *target)
+{
+    plait_module *module = build_softmax(target);
+    pthread_t other;
+    CHECK(pthread_create(&other, NULL, one_module_serves_every_size, module) == 0);
+    one_module_serves_every_size(module);
+    CHECK(pthread_join(other, NULL) == 0);
+    plait_release(module);
+}
+
+static void a_binding_chooses_layouts_and_outlives_its_module(void)
+{
+    CHECK_OK(plait_graph_new(&graph));
+    plait_any n = OP("size", plait_text("n")), extent;
+    plait_any x = OP("input", plait_text("x"), plait_dtype(float32), n, plait_int(2));
+    plait_any y = OP("add", OP("slice", x, plait_int(0), plait_int(1), none, none), plait_int(10));
+    CHECK(plait_value_rank(y.as.pointer) == 2 && plait_value_dtype(y.as.pointer).bits == 32);
+    CHECK(plait_value_extent(y.as.pointer, -1, &extent) == PLAIT_OK && extent.as.integer == 2);
+    CHECK(plait_value_extent(x.as.pointer, 0, &extent) == PLAIT_OK);
+    CHECK(extent.as.pointer == n.as.pointer);
+    plait_module *module = finish(NULL, ANYS(y));
+
+    float data[] = {-1, 0, 1, 2, 3, 4, 5}, result[4];
+    DLTensor *by_columns = TENSOR(data, 3, 2);
+    by_columns->strides = (int64_t[]){1, 3};
+    by_columns->byte_offset = sizeof(float);
+    CHECK_OK(plait_call(module, ANYS(plait_tensor(by_columns), ARRAY(result, 2, 2))));
+    CHECK(result[0] == 11 && result[1] == 14 && result[2] == 12 && result[3] == 15);
+
+    plait_binding *binding;
+    CHECK_OK(plait_bind(module, ANYS(plait_tensor(by_columns), none), &binding));
+    plait_release(module);
+    const DLTensor *chosen = plait_binding_output(binding, 0);
+    CHECK(chosen->shape[0] == 2 && chosen->strides[0] == 1 && chosen->strides[1] == 2);
+    CHECK(plait_binding_is_brief(binding));
+    CHECK_OK(plait_run(binding, (plait_word[]){{.pointer = data + 1}, {.pointer = result}}, true));
+    CHECK(result[0] == 11 && result[1] == 12 && result[2] == 14 && result[3] == 15);
+    plait_release(binding);
+}
+
+static void empty_and_0d_tensors_need_no_pointers(void)
+{
+    CHECK_OK(plait_graph_new(&graph));
+    plait_any x = OP("input", plait_text("x"), plait_dtype(float32), OP("size", plait_text("n")));
+    plait_module *module = finish("cpu", ANYS(OP("prod", x, plait_int(0), plait_int(0))));
+    float product = NAN;
+    DLTensor result = {.data = &product, .device = {kDLCPU, 0}, .dtype = float32};
+    CHECK_OK(plait_call(module, ANYS(ARRAY(NULL, 0), plait_tensor(&result))));
+    CHECK(product == 1);
+    plait_release(module);
+}
+
+static void bad_ops_leave_the_graph_usable(void)
+{
+    CHECK_OK(plait_graph_new(&graph));
+    plait_any x = OP("input", plait_text("x"), plait_dtype(float32), plait_int(2), plait_int(3));
+    plait_any flipped = OP("permute_dims", x, plait_int(1), plait_int(0));
+    plait_any ints = OP("astype", x, plait_text("int32"));
+    CHECK_OP_ERROR(PLAIT_ERR_TYPE, "no op is named 'frob'", "frob", x);
+    CHECK_OP_ERROR(PLAIT_ERR_VALUE, "(2, 3) and (3, 2) do not broadcast", "add", x, flipped);
+    CHECK_OP_ERROR(PLAIT_ERR_TYPE, "float32 and int32", "add", x, ints);
+    CHECK_OP_ERROR(PLAIT_ERR_TYPE, "does not take int32", "exp", ints);
+    CHECK_OP_ERROR(PLAIT_ERR_TYPE, "exp", "exp", x, x);
+    CHECK_OP_ERROR(PLAIT_ERR_TYPE, "argument 2", "add", x);
+    CHECK_OP_ERROR(PLAIT_ERR_TYPE, "argument 1", "exp", plait_operand(NULL));
+    CHECK_OP_ERROR(PLAIT_ERR_INDEX, "axis 2 is out of bounds", "softmax", x, plait_int(2));
+    CHECK_OP_ERROR(PLAIT_ERR_VALUE, "cannot become (4, -1)", "reshape", x, plait_int(4),
+                   plait_int(-1));
+    CHECK_OP_ERROR(PLAIT_ERR_LIMIT, "64 bits", "full", plait_dtype(float32), plait_int(0),
+                   plait_int(1LL << 40), plait_int(1LL << 40));
+
+    plait_module *module;
+    plait_value *output = x.as.pointer;
+    CHECK_ERROR(PLAIT_ERR_VALUE, "no target is named 'tpu'",
+                plait_build(graph, &output, 1, "tpu", &module));
+    CHECK_OK(plait_build(graph, &output, 1, "interp", &module));
+    CHECK_OP_ERROR(PLAIT_ERR_VALUE, "already built", "exp", x);
+    plait_release(graph);
+
+    CHECK_OK(plait_graph_new(&graph));
+    CHECK_OP_ERROR(PLAIT_ERR_VALUE, "another graph", "exp", x);
+    output = OP("arange", OP("size", plait_text("n"))).as.pointer;
+    CHECK_ERROR(PLAIT_ERR_VALUE, "'n' is not the extent of any input",
+                plait_build(graph, &output, 1, "cpu", &module));
+    plait_release(graph);
+    plait_release(module);
+}
+
+static void bad_calls_write_nothing(void)
+{
+    plait_module *module = build_softmax("cpu");
+    float data[6] = {0}, results[9] = {0};
+    plait_any x = ARRAY(data, 2, 3), y = ARRAY(results, 2, 3), sums = ARRAY(results + 6, 3);
+    plait_any one = plait_int(1), odd = ARRAY(results, 2, 3);
+#define CHECK_CALL_ERROR(status, text, ...) \
+    CHECK_ERROR(status, text, plait_call(module, ANYS(__VA_ARGS__)))
+    CHECK_CALL_ERROR(PLAIT_ERR_TYPE, "was given 3 arguments", x, one, y);
+    CHECK_CALL_ERROR(PLAIT_ERR_TYPE, "'x' must be an array", one, one, y, sums);
+    CHECK_CALL_ERROR(PLAIT_ERR_TYPE, "'scale' must be a number", x, x, y, sums);
+    CHECK_CALL_ERROR(PLAIT_ERR_TYPE, "needs an array for every output", x, one, y, none);
+    CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "(n,) with m = 2, n = 3", x, one, y, ARRAY(results + 6, 2));
+    CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "'x' has shape (6,)", ARRAY(data, 6), one, y, sums);
+    CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "'x' has shape (-2, 3)", ARRAY(data, -2, 3), one, y, sums);
+    CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "outputs 0 and 1 overlap", x, one, y, ARRAY(results + 5, 3));
+    DLTensor *changed = odd.as.pointer;
+    changed->strides = (int64_t[]){0, 1};
+    CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "output 0 overlaps itself", x, one, odd, sums);
+    changed->strides[0] = INT64_MAX / 2;
+    CHECK_CALL_ERROR(PLAIT_ERR_LIMIT, "2^63 bytes", x, one, odd, sums);
+    CHECK_CALL_ERROR(PLAIT_ERR_LIMIT, "2^63 bytes", odd, one, y, sums);
+    changed->dtype.bits = 64;
+    CHECK_CALL_ERROR(PLAIT_ERR_TYPE, "has dtype float64; it must be float32", x, one, odd, sums);
+    changed->device.device_type = kDLCUDA;
+    CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "runs on the CPU", x, one, odd, sums);
+    CHECK_ERROR(PLAIT_ERR_VALUE, "without arguments", plait_call(module, NULL, 0));
+    for (int k = 0; k < 9; k++)
+        CHECK(results[k] == 0);
+    check_softmax(module, 2, 3, 1);
+    plait_release(module);
+}
+
+static void a_failed_compile_can_be_retried(void)
+{
+    plait_module *module = build_softmax("cpu");
+    plait_binding *binding;
+    setenv("PLAIT_ISA", "mmx", true);
+    CHECK_ERROR(PLAIT_ERR_VALUE, "PLAIT_ISA", plait_bind(module, NULL, 0, &binding));
+    unsetenv("PLAIT_ISA");
+    setenv("PLAIT_CC", "false", true);
+    CHECK_ERROR(PLAIT_ERR_COMPILER, "failed", plait_bind(module, NULL, 0, &binding));
+    unsetenv("PLAIT_CC");
+    check_softmax(module, 9, 9, 1);
+    plait_release(module);
+}
+
+int main(void)
+{
+    threads_share_a_module("cpu");
+    threads_share_a_module("cpu-sim");
+    threads_share_a_module("interp");
+    a_binding_chooses_layouts_and_outlives_its_module();
+    empty_and_0d_tensors_need_no_pointers();
+    bad_ops_leave_the_graph_usable();
+    bad_calls_write_nothing();
+    a_failed_compile_can_be_retried();
+    graph = NULL; /* so that a sanitizer sees anything that is still held as leaked */
+}
