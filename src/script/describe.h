@@ -1,0 +1,23 @@
+/* describe.h: buffers and programs as JSON, for the Python faces. */
+#ifndef PLAIT_SCRIPT_DESCRIBE_H
+#define PLAIT_SCRIPT_DESCRIBE_H
+
+#include "base/text.h"
+#include "ir/stmt.h"
+
+/* `string` as a literal that is valid both as JSON and as Python. */
+void add_quoted(Text *text, const char *string);
+
+/* The name that a script gives to `dtype`: an index is an int64 there. */
+const char *script_dtype_name(Dtype dtype);
+
+/* An int, or its formula as a string. */
+void describe_extent(Text *text, Context *cx, const Expr *extent);
+
+/* {"name", "serial", "shape", "dtype", "scope"} */
+void describe_buffer(Text *text, Context *cx, const Buffer *buffer);
+
+/* A list of buffers, each also with "written", and of scalars: {"name", "dtype"}. */
+void describe_params(Text *text, Context *cx, const Func *func);
+
+#endif
