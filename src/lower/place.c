@@ -86,6 +86,9 @@ static Window window_at(Context *cx, const Buffer *buffer, Uses uses, int depth)
             start = fixed;
         }
         bool shrinks = extent && depth > 0 && !prove_less(cx, buffer->shape[d], extent);
+        /* Whole tiles can reach far past a small buffer. A constant stays, to suit the stack. */
+        if (shrinks && !is_const(extent) && prove_nonnegative(cx, start))
+            extent = ix_min(cx, extent, buffer->shape[d]);
         window.starts[d] = shrinks ? start : ix(cx, 0);
         window.extents[d] = shrinks ? extent : buffer->shape[d];
     }
