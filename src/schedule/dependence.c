@@ -51,6 +51,37 @@ Accesses accesses_in(Schedule *s, Body body)
     return accesses;
 }
 
+/* The k for which `slack` less k * `margin` loses the first of `vars` in `margin`, or NULL. */
+static const Expr *cancelling_factor(Context *cx, const Expr *slack, const Expr *margin, Exprs vars)
+{
+    EACH (var, vars) {
+        const Expr *ours = ix_coefficient(cx, slack, *var);
+        const Expr *theirs = ix_coefficient(cx, margin, *var);
+        if (!ours || !theirs || !is_int(theirs, 0))
+            return ours && theirs ? ix_exact_div(cx, ours, theirs) : NULL;
+    }
+    return NULL;
+}
+
+/* Whether `slack` is not negative where `facts`, the predicates that splitting left, hold. */
+static bool holds_given(Context *cx, const Expr *slack, Exprs facts, Exprs vars)
+{
+    if (prove_nonnegative(cx, slack))
+        return true;
+    for (int i = 0; i < facts.count; i++) {
+        const Expr *fact = facts.at[i];
+        if (fact->op != OP_LT || fact->in[0]->type.dtype != INDEX)
+            continue;
+        const Expr *margin = ix_offset(cx, ix_sub(cx, fact->in[1], fact->in[0]), -1);
+        const Expr *factor = cancelling_factor(cx, slack, margin, vars);
+        Exprs later = {facts.at + i + 1, facts.count - i - 1, 0};
+        if (factor && factor->min > 0 &&
+            holds_given(cx, ix_sub(cx, slack, ix_mul(cx, factor, margin)), later, vars))
+            return true;
+    }
+    return false;
+}
+
 /* In iteration v, an index stays in [start + v*step, start + (v + 1)*step), up to multiples of
  * the whole loop's reach. */
 typedef struct {
@@ -71,10 +102,9 @@ static bool slab_of(Context *cx, const Access *access, int dimension, const Stmt
     EACH (term, terms)
         if (!is_int(loop->loop.extent, 1) && ix_exact_div(cx, *term, reach))
             inner = ix_sub(cx, inner, *term);
-    const Expr *fits = ix_less(cx, inner, width);
     return prove_nonnegative(cx, inner) &&
-           (is_true(fits) ||
-            position_in(conjuncts_of(cx, access->block->block.predicate), fits) >= 0);
+           holds_given(cx, ix_offset(cx, ix_sub(cx, width, inner), -1),
+                       conjuncts_of(cx, access->block->block.predicate), access->inner);
 }
 
 bool iterations_disjoint(Context *cx, const Access *a, const Stmt *loop, const Access *b,
