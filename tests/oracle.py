@@ -141,6 +141,7 @@ ELEMENTWISE = {
         ("divide reciprocal copysign", 0, _at_zero),
         ("exp expm1 log log1p tanh atan asinh cbrt hypot", 5, None),
         ("sin cos", 5, _if_coarse),
+        ("pow atan2", 5, lambda x, y: _at_zero(x) | _if_inexact(x, y)),
     )
     for name in names.split()
 } | {

@@ -22,7 +22,7 @@ _ARITHMETIC = "add subtract multiply " * 6 + "floor_divide remainder fmod "
 BINARY = {
     "bool": _ORDERED + _BITWISE + "add multiply",
     "int": _ORDERED + _BITWISE + _ARITHMETIC + "bitwise_left_shift bitwise_right_shift",
-    "float": _ORDERED + _ARITHMETIC * 2 + "divide divide copysign hypot",
+    "float": _ORDERED + _ARITHMETIC * 2 + "divide divide copysign hypot pow atan2",
 }
 UNARY = {
     "bool": "bitwise_invert",
@@ -33,7 +33,7 @@ UNARY = {
 #   The methods of Program that add to it, each as many times as it is likely.
 STEPS = "unary " * 3 + "binary " * 4 + "reshape reduce feed_back normalize " * 2
 STEPS += "convert promote select permute flip contiguous slice stencil take broadcast concat stack "
-STEPS = (STEPS + "pad rows_and_columns").split()
+STEPS = (STEPS + "pad shift rows_and_columns").split()
 SLICES = ["1:", ":-1", "1:-1", "::2", "1::2", "::3", "::-1", "::-2", "-2::-3", ":5", "-7:", "3:20"]
 
 
@@ -271,6 +271,12 @@ class Program:
                 widths = _with(((0, 0),) * x.rank, axis, sides)
                 text = f"xp.pad({x}, {widths}, constant_values={self.rng.choice([0, 1])})"
                 x = self.resized(text, x, axis, sum(sides), growth)
+
+    def shift(self, x):
+        """Pad every axis at once, and keep a window of the old shape."""
+        if x.rank:
+            window = ", ".join(self.rng.choice(["1:-1", ":-2", "2:"]) for _ in x.shape)
+            self.emit(f"xp.pad({x}, 1, constant_values=1)[{window}]", x.dtype, x.shape)
 
     # ---- Reducing steps ----
 

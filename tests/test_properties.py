@@ -17,7 +17,7 @@ from programs import SIZES, Program
 ROUNDS = float(os.environ.get("PLAIT_TEST_ROUNDS", 1))
 FIRST_SEED = int(os.environ.get("PLAIT_TEST_SEED", 0))
 ISAS = ["avx512", "avx2", "generic"]
-EXTENTS = [1, 1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 31, 32, 33, 63, 64, 65, 67, 127, 129, 257]
+EXTENTS = [1, 1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 31, 32, 33, 63, 64, 65, 67, 128, 129, 512]
 
 
 def seeds(count):
@@ -88,6 +88,12 @@ class Case:
         self.rng = rng = random.Random(f"{seed} {volumes}")
         rank = rng.choice([1, 2, 2, 2, 3, 3])
         self.trials = [sizes_near(rng, rank, volume) for volume in volumes]
+        self.sizes = list(SIZES)
+        if rank > 1 and rng.random() < 0.4:  # one size never changes
+            at = rng.randrange(rank)
+            self.sizes[at] = min(sizes[at] for sizes in self.trials)
+            for sizes in self.trials:
+                sizes[at] = self.sizes[at]
         self.program = Program(rng, self.trials, rng.randint(1, steps))
         self.is_symbolic = rng.random() < 0.3
         self.elements = self.sharp = 0
@@ -101,8 +107,8 @@ class Case:
         function = plait.jit(self.program.over(plait), target=target)
         if not self.is_symbolic:
             return function
-        inputs = self.program.inputs
-        module = function.build(*(plait.spec(self.shape_of(x, SIZES), x.dtype) for x in inputs))
+        specs = [plait.spec(self.shape_of(x, self.sizes), x.dtype) for x in self.program.inputs]
+        module = function.build(*specs)
         return lambda *arguments, out: (module(*arguments, *out), out)[1]
 
     def run(self, monkeypatch, backends):

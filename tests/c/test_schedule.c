@@ -179,6 +179,15 @@ static void tile_and_fuse(void)
     sch_vectorize(s, tiles[1].inner);
 }
 
+/* No factor divides the loop that it splits. */
+static void split_thrice(void)
+{
+    LoopPair parts = sch_split(s, loop("y", 1), ix(cx, 15));
+    sch_split(s, sch_split(s, parts.inner, ix(cx, 5)).inner, ix(cx, 2));
+    sch_split(s, loop("y", 2), ix(cx, 2));
+    sch_parallel(s, parts.outer);
+}
+
 static void inline_and_stream(void)
 {
     sch_compute_inline(s, block("t"));
@@ -215,6 +224,7 @@ static void accepted_schedules_keep_the_result(void)
     static const struct {
         Writer *writer, *schedule;
     } cases[] = {{pointwise, tile_and_fuse},
+                 {mirrored, split_thrice},
                  {stencil, inline_and_stream},
                  {transposed, pack_tiles},
                  {by_rows, sum_in_parts}};
