@@ -209,7 +209,7 @@ def test_a_module_serves_every_size():
 def test_a_module_checks_its_arguments():
     module = add.build(*[plait.spec("n", np.float32)] * 2)
     x = sample(5)
-    with pytest.raises(TypeError, match="takes 3 arrays"):
+    with pytest.raises(TypeError, match="takes 3 arguments"):
         module(x, x)
     with pytest.raises(TypeError, match="float64"):
         module(x, x.astype("float64"), x)

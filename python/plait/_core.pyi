@@ -26,7 +26,8 @@ class Plan:
         steps: tuple[tuple[Any, Any, Any], ...],
         captured: tuple[Any, ...],
         # An array is (register,), a float (register, None), an int (register, lowest, highest).
-        inputs: tuple[tuple[Any, ...], ...],
+        # A bare register is an array that is written.
+        inputs: tuple[tuple[Any, ...] | int, ...],
         # The register of a given output, or the dtype to store a new one as.
         outputs: tuple[int | np.dtype[Any], ...],
         result: Any,

@@ -77,7 +77,8 @@ class Jitted(_core.Dispatcher):
 
     def build(self, /, *specs: Any, **kwargs: Any) -> Module:
         """A module for arguments given as `plait.spec`s. Any other argument is fixed in it."""
-        return Module(SpecProgram(self.__wrapped__, (specs, kwargs)), self._target)
+        program = SpecProgram(self.__wrapped__, (specs, kwargs))
+        return Module(program.build(self._target), program.parameters())
 
     def _has_own_out(self) -> bool:
         import inspect

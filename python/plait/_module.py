@@ -1,14 +1,18 @@
 """Modules: functions compiled ahead of their arguments, for shapes that may be symbolic."""
 
 import operator
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from plait import _core, _dtypes
 from plait._cache import PlanTable
-from plait._kinds import describe, is_array
+from plait._kinds import Role, describe, is_array, role_of
 from plait._program import Call, Program, registers_of, trace_input
 from plait._trace import Input
+from plait._trees import leaves
 
 _bind_dense = _core.get_function("module.bind_dense", True)
 _source = _core.get_function("binding.source")
@@ -40,37 +44,89 @@ class SpecProgram(Program):
         shape = [trace.apply("size", n) if isinstance(n, str) else n for n in leaf.shape]
         return trace_input(trace, name, leaf.dtype, shape, Input(len(trace.inputs)))
 
+    def parameters(self) -> list["Parameter"]:
+        """Those of the graph: its inputs and captured arrays, then its outputs."""
+        captured = self.trace.captured
+        inputs = (
+            Parameter("input", captured=captured[each.place] if each.is_captured else None)
+            for each in self.trace.inputs
+        )
+        return [*inputs, *[Parameter("output", is_written=True)] * len(self.outputs)]
+
+
+class Parameter(NamedTuple):
+    """An array or a scalar that a module of the core takes."""
+
+    name: str
+    scalar_dtype: str | None = None
+    is_written: bool = False
+    captured: Any = None  # the array to pass, if the caller does not
+
 
 class Module(_core.Dispatcher):
-    """A compiled function. Call it on its input arrays and then its outputs."""
+    """A compiled function. Call it on its parameters in their order; it writes its outputs."""
 
     __module__ = "plait"
 
-    def __init__(self, program: SpecProgram, target: str) -> None:
+    entry_name = "main"
+
+    def __init__(self, built: _core.Object, parameters: Sequence[Parameter]) -> None:
         self._table = PlanTable()
         super().__init__(self._table)
-        self._module = program.build(target)
-        self._captured = tuple(program.trace.captured)
-        self._input_count = len(program.trace.inputs) - len(self._captured)
-        self._output_count = len(program.outputs)
+        self._module = built
+        self._parameters = tuple(parameters)
+        self._functions: Mapping[str, Module] = {}
+
+    def __getitem__(self, name: str) -> "Module":
+        """The function of that name. `entry_name` names the one that a call runs."""
+        if name in self._functions:
+            return self._functions[name]
+        if name == self.entry_name:
+            return self
+        known = ", ".join(map(repr, dict.fromkeys((self.entry_name, *self._functions))))
+        raise KeyError(f"the module has no function named {name!r}; it has {known}")
 
     def source(self) -> str:
         """The generated code, for row-major arguments."""
         return str(_source(_bind_dense(self._module)))
 
+    def _with_functions(self, functions: Mapping[str, "Module"]) -> "Module":
+        """A module that runs this one, and finds the others by name."""
+        module = Module(self._module, self._parameters)
+        module._functions = functions
+        return module
+
+    def _match(self, call: Call) -> list[Any]:
+        """An array or a plain number for each parameter."""
+        args, kwargs = list(leaves(call[0])), call[1]
+        passed = [each for each in self._parameters if each.captured is None]
+        if kwargs or len(args) != len(passed):
+            names = ", ".join(each.name for each in passed)
+            raise TypeError(f"this module takes {len(passed)} arguments, by position: {names}")
+        given = iter(args)
+        return [
+            _checked(each, next(given)) if each.captured is None else each.captured
+            for each in self._parameters
+        ]
+
     def _plan(self, key: bytes, call: Call) -> _core.Plan:
-        arrays, split = registers_of(call), self._input_count
-        total = split + self._output_count
-        if call[1] or len(arrays) != total or not all(map(is_array, arrays)):
-            raise TypeError(
-                f"this module takes {total} arrays, by position: {split} to read and then "
-                f"{self._output_count} to write"
-            )
-        binding = _core.bind(self._module, (*arrays[:split], *self._captured, *arrays[split:]))
-        sources = (*range(split), *range(total, total + len(self._captured)))
-        inputs, outputs = tuple((source,) for source in sources), tuple(range(split, total))
-        plan = _core.Plan(binding, (), (), self._captured, inputs, outputs, (None,), object)
-        self._table.add(key, call, plan, set(), arrays)
+        values, registers = self._match(call), registers_of(call)
+        binding = _core.bind(self._module, tuple(values))
+        given, numbers = leaves(call[0]), count()
+        constants: list[Any] = []
+        operands: list[Any] = []
+        pins = set()
+        for parameter, value in zip(self._parameters, values, strict=True):
+            if parameter.captured is None and role_of(next(given)) <= Role.SCALAR:
+                register = next(numbers)
+                if type(value) is int:
+                    pins.add(register)
+            else:
+                register = len(registers) + len(constants)
+                constants.append(value)
+            operands.append(_operand(parameter, register))
+        plan = _core.Plan(binding, (), (), tuple(constants), tuple(operands), (), (None,), object)
+        self._table.add(key, call, plan, pins, registers)
         return plan
 
     def _inline(self, call: Call) -> NoReturn:
@@ -78,3 +134,35 @@ class Module(_core.Dispatcher):
 
     def _within(self, captures: object) -> "Module":
         return self
+
+
+def _checked(parameter: Parameter, value: Any) -> Any:
+    name, dtype = parameter.name, parameter.scalar_dtype
+    if dtype is None:
+        if not is_array(value):
+            raise TypeError(f"argument '{name}' must be an array, not a '{type(value).__name__}'")
+        return value
+    is_number = role_of(value) is Role.SCALAR or isinstance(value, (bool, np.bool_))
+    if is_number and dtype in _dtypes.FLOATS:
+        return float(value)
+    if not isinstance(value, (int, np.integer, np.bool_)):
+        raise TypeError(
+            f"argument '{name}' must be a number that converts to {dtype}, not a "
+            f"'{type(value).__name__}'"
+        )
+    lowest, highest = _range_of(dtype)
+    if not lowest <= int(value) <= highest:
+        raise OverflowError(f"argument '{name}' is {value}, which {dtype} cannot hold")
+    return int(value)
+
+
+def _range_of(dtype: str) -> tuple[int, int]:
+    return (0, 1) if dtype == "bool" else _dtypes.RANGES[dtype]
+
+
+def _operand(parameter: Parameter, register: int) -> Any:
+    """As a Plan takes it."""
+    dtype = parameter.scalar_dtype
+    if dtype is None:
+        return register if parameter.is_written else (register,)
+    return (register, None) if dtype in _dtypes.FLOATS else (register, *_range_of(dtype))

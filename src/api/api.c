@@ -40,7 +40,7 @@ plait_status plait_value_extent(plait_value *value, int axis, plait_any *extent)
 plait_status plait_build(plait_graph *graph, plait_value *const *outputs, int count,
                          const char *target, plait_module **module)
 {
-    RETURN_STATUS_OF(*module = module_new(graph, outputs, count, target ? target : "cpu"));
+    RETURN_STATUS_OF(*module = module_of_graph(graph, outputs, count, target ? target : "cpu"));
 }
 
 plait_status plait_bind(plait_module *module, const plait_any *args, int count,
@@ -51,7 +51,8 @@ plait_status plait_bind(plait_module *module, const plait_any *args, int count,
 
 const DLTensor *plait_binding_output(const plait_binding *binding, int index)
 {
-    return &binding->layouts.tensors[binding->module->graph->arguments.count + index];
+    const Module *module = binding->module;
+    return &binding->layouts.tensors[module->params.count - module->outputs.count + index];
 }
 
 bool plait_binding_is_brief(const plait_binding *binding)
@@ -75,8 +76,8 @@ static plait_status run_bound(const Binding *binding, const plait_any *args, int
         if (args[i].type_index == PLAIT_DLTENSOR)
             words[i].integer = (int64_t)((uintptr_t)tensor->data + tensor->byte_offset);
         else
-            words[i].integer = (int64_t)number_as(
-                binding->variant->plan.host.params.at[i].var->type.dtype, &args[i]);
+            words[i].integer =
+                (int64_t)number_as(binding->variant->host.params.at[i].var->type.dtype, &args[i]);
     }
     return binding_run(binding, words, false);
 }

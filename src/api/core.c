@@ -1,6 +1,5 @@
-/* core.c: packed functions on graphs, modules and the runtime. docs/c-api.md lists them. */
+/* core.c: packed functions on graphs and the runtime. docs/c-api.md lists them. */
 #include "api/registry.h"
-#include "driver/binding.h"
 #include "graph/apply.h"
 #include "ir/print.h"
 #include "runtime/cache.h"
@@ -64,32 +63,6 @@ static plait_any size_text(Context *cx, Args *args)
     return any_from_text(expr_text(cx, size->var));
 }
 
-static plait_any build_module(Context *cx, Args *args)
-{
-    Graph *graph = take_object(args, &graph_class);
-    const char *target = take_text(args);
-    Nodes outputs = {0};
-    while (args_remain(args))
-        PUSH(&cx->arena, outputs, take_node(graph, args));
-    return any_from_object(module_new(graph, outputs.at, outputs.count, target));
-}
-
-static plait_any bind_dense(Context *cx, Args *args)
-{
-    (void)cx;
-    return any_from_object(binding_new(take_object(args, &module_class), NULL, 0));
-}
-
-static plait_any explain(Context *cx, Args *args)
-{
-    return any_from_text(binding_explain(cx, take_object(args, &binding_class)));
-}
-
-static plait_any source(Context *cx, Args *args)
-{
-    return any_from_text(binding_source(cx, take_object(args, &binding_class)));
-}
-
 static plait_any counter(Context *cx, Args *args)
 {
     (void)cx;
@@ -125,12 +98,17 @@ static plait_any clear_cache(Context *cx, Args *args)
 }
 
 const plait_registered core_functions[] = {
-    REGISTER("graph.new", new_graph),          REGISTER("graph.apply", apply_op),
-    REGISTER("graph.vary", vary_graph),        REGISTER("value.dtype", value_dtype),
-    REGISTER("value.rank", value_rank),        REGISTER("value.extent", value_extent),
-    REGISTER("size.text", size_text),          REGISTER("module.build", build_module),
-    REGISTER("module.bind_dense", bind_dense), REGISTER("binding.explain", explain),
-    REGISTER("binding.source", source),        REGISTER("runtime.counter", counter),
-    REGISTER("runtime.info", runtime_info),    REGISTER("cache.info", cache_info),
-    REGISTER("cache.clear", clear_cache),      {0},
+    REGISTER("graph.new", new_graph),
+    REGISTER("graph.apply", apply_op),
+    REGISTER("graph.vary", vary_graph),
+    REGISTER("value.dtype", value_dtype),
+    REGISTER("value.rank", value_rank),
+    REGISTER("value.extent", value_extent),
+    REGISTER("size.text", size_text),
+
+    REGISTER("runtime.counter", counter),
+    REGISTER("runtime.info", runtime_info),
+    REGISTER("cache.info", cache_info),
+    REGISTER("cache.clear", clear_cache),
+    {0},
 };

@@ -4,6 +4,7 @@
 
 static const plait_registered *const tables[] = {
     core_functions,
+    module_functions,
 };
 
 static int call_in(Context *cx, const Handle *handle, Args *args, plait_any *result)

@@ -25,5 +25,6 @@ int call_packed(void *handle, const plait_any *items, int32_t count, plait_any *
 
 /* Each table ends with a row of zeros. */
 extern const plait_registered core_functions[];
+extern const plait_registered module_functions[];
 
 #endif

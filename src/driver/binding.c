@@ -99,7 +99,7 @@ static void add_launches(Binder *b, Call *call)
     EACH (each, kernel->func.body) {
         const Stmt *stmt = *each;
         if (stmt->kind == STMT_ALLOCATE) {
-            Patch shared = {.source = param_count(binding->module),
+            Patch shared = {.source = binding->module->params.count,
                             .range = lease(b, stmt->allocate.buffer, &values)};
             add_word(b, call, shared.range.low, &shared);
             continue;
@@ -131,12 +131,13 @@ static void add_source(Binder *b, const void *thing, int source, Range range)
 
 static void run_host_program(Binding *binding)
 {
-    const Func *host = &binding->variant->plan.host;
+    const Func *host = &binding->variant->host;
     Binder b = {.binding = binding};
     for (int i = 0; i < host->params.count; i++) {
         Param param = host->params.at[i];
-        add_source(&b, param.buffer ? (const void *)param.buffer : param.var, i,
-                   binding->ranges[i]);
+        if (!is_counter(binding->module, &binding->module->params.at[i]))
+            add_source(&b, param.buffer ? (const void *)param.buffer : param.var, i,
+                       binding->ranges[i]);
     }
     EACH (each, host->body) {
         const Stmt *stmt = *each;
@@ -161,16 +162,16 @@ static void bind(Binding *binding, const plait_any *args, int count)
     Module *module = binding->module;
     check_arguments(binding, args, count);
     binding->variant = variant_for(module, &binding->layouts);
-    binding->ranges = NEW(&binding->cx.arena, Range, param_count(module));
-    for (int param = 0; param < param_count(module); param++) {
+    binding->ranges = NEW(&binding->cx.arena, Range, module->params.count);
+    for (int param = 0; param < module->params.count; param++) {
         DLTensor *tensor = &binding->layouts.tensors[param];
         if (!tensor->strides) {
             tensor->strides = NEW(&binding->cx.arena, int64_t, tensor->ndim);
             for (int axis = 0; axis < tensor->ndim; axis++)
                 tensor->strides[axis] = evaluate(&binding->cx.arena, &binding->layouts.sizes,
-                                                 binding->variant->plan.strides[param][axis]);
+                                                 binding->variant->strides[param][axis]);
         }
-        bool is_scalar = !binding->variant->plan.host.params.at[param].buffer;
+        bool is_scalar = !module->params.at[param].buffer;
         binding->ranges[param] = is_scalar ? (Range){0, 0} : tensor_range(tensor);
     }
     binding->is_runnable = args != NULL;

@@ -6,7 +6,7 @@
 #ifndef PLAIT_DRIVER_BINDING_H
 #define PLAIT_DRIVER_BINDING_H
 
-#include "driver/module.h"
+#include "driver/variant.h"
 
 typedef struct plait_binding Binding;
 

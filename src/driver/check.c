@@ -8,76 +8,77 @@
 
 #include <inttypes.h>
 
-static const char *param_text(Binding *binding, int param)
-{
-    const Module *module = binding->module;
-    if (is_output(module, param))
-        return format(&binding->cx.arena, "output %d", param - module->graph->arguments.count);
-    return format(&binding->cx.arena, "argument '%s'", module->graph->arguments.at[param].name);
-}
-
-static const char *extents_text(Arena *arena, const DLTensor *tensor)
+static const char *numbers_text(Arena *arena, const int64_t *numbers, int count)
 {
     Text text = {.arena = arena};
-    for (int axis = 0; axis < tensor->ndim; axis++)
-        text_add(&text, axis ? ", %" PRId64 : "%" PRId64, tensor->shape[axis]);
-    return format(arena, "(%s%s)", text_string(&text), tensor->ndim == 1 ? "," : "");
+    for (int i = 0; i < count; i++)
+        text_add(&text, i ? ", %" PRId64 : "%" PRId64, numbers[i]);
+    return format(arena, "(%s%s)", text_string(&text), count == 1 ? "," : "");
 }
 
-static _Noreturn void fail_shape(Binding *binding, int param, const DLTensor *given)
+static void add_known(Text *text, const Binding *binding, const Expr *size)
 {
-    const Node *node = param_node(binding->module, param);
+    const int64_t *value = map_get(&binding->layouts.sizes, size);
+    if (value)
+        text_add(text, "%s %s = %" PRId64, text->size ? "," : " with", size->var->name, *value);
+}
+
+/* Such as "(n, 4) with n = 3". */
+static const char *formulas_text(Binding *binding, const Expr *const *formulas, int count)
+{
     Text known = {.arena = &binding->cx.arena};
-    EACH (size, binding->module->graph->sizes) {
-        const int64_t *value = map_get(&binding->layouts.sizes, size->node->var);
-        if (value)
-            text_add(&known, "%s %s = %" PRId64, known.size ? "," : " with", size->name, *value);
-    }
-    const char *wanted = shape_text(&binding->cx, node->shape, node->rank);
-    fail(PLAIT_ERR_VALUE, "%s has shape %s; it must be %s%s", param_text(binding, param),
-         extents_text(&binding->cx.arena, given), wanted, text_string(&known));
+    EACH (param, binding->module->params)
+        if (param->var)
+            add_known(&known, binding, param->var);
+    EACH (size, binding->module->sizes)
+        add_known(&known, binding, *size);
+    return format(known.arena, "%s%s", shape_text(&binding->cx, formulas, count),
+                  text_string(&known));
 }
 
-/* The tensor given for `param`, or NULL for a scalar or an output that was left open. */
-static const DLTensor *given_tensor(Binding *binding, int param, const plait_any *arg)
+static _Noreturn void fail_shape(Binding *binding, const Parameter *param, const DLTensor *given)
 {
-    const Node *node = param_node(binding->module, param);
-    if (!is_output(binding->module, param) && node->kind == NODE_SCALAR) {
-        if (!is_number(arg) ||
-            (arg->type_index == PLAIT_FLOAT && !dtype_is(node->dtype, KIND_FLOAT)))
-            fail(PLAIT_ERR_TYPE, "%s must be a number that converts to %s",
-                 param_text(binding, param), dtype_name(node->dtype));
-        return NULL;
-    }
-    if (is_output(binding->module, param) && arg->type_index == PLAIT_NONE)
+    fail(PLAIT_ERR_VALUE, "%s has shape %s; it must be %s", param->title,
+         numbers_text(&binding->cx.arena, given->shape, given->ndim),
+         formulas_text(binding, param->buffer->shape, param->buffer->rank));
+}
+
+static void check_scalar(Binding *binding, const Parameter *param, const plait_any *arg)
+{
+    if (!is_number(arg) || (arg->type_index == PLAIT_FLOAT && !dtype_is(param->dtype, KIND_FLOAT)))
+        fail(PLAIT_ERR_TYPE, "%s must be a number that converts to %s", param->title,
+             dtype_name(param->dtype == INDEX ? I64 : param->dtype));
+    if (!is_counter(binding->module, param))
+        return;
+    if (param->dtype == INDEX && arg->as.integer < param->var->min)
+        fail(PLAIT_ERR_VALUE, "%s is %" PRId64 "; as a size, it must be at least %" PRId64,
+             param->title, arg->as.integer, param->var->min);
+    assign_value(&binding->cx.arena, &binding->layouts.sizes, param->var,
+                 number_as(param->dtype, arg));
+}
+
+/* The tensor given for `param`, or NULL for a result that was left open. */
+static const DLTensor *given_tensor(Binding *binding, const Parameter *param, const plait_any *arg)
+{
+    if (param->is_result && arg->type_index == PLAIT_NONE)
         return NULL;
     if (arg->type_index != PLAIT_DLTENSOR || !arg->as.pointer)
-        fail(PLAIT_ERR_TYPE, "%s must be an array", param_text(binding, param));
+        fail(PLAIT_ERR_TYPE, "%s must be an array", param->title);
     const DLTensor *tensor = arg->as.pointer;
     if (tensor->device.device_type != kDLCPU && tensor->device.device_type != kDLCUDAHost)
         fail(PLAIT_ERR_VALUE,
              "%s is on DLPack device type %d, but the module runs on the CPU; copy it there",
-             param_text(binding, param), tensor->device.device_type);
-    Dtype dtype = dtype_from_dlpack(tensor->dtype), wanted = param_dtype(binding->module, param);
-    if (dtype != wanted)
-        fail(PLAIT_ERR_TYPE, "%s has dtype %s; it must be %s", param_text(binding, param),
-             dtype_name(dtype), dtype_name(wanted));
-    if (tensor->ndim != node->rank)
+             param->title, tensor->device.device_type);
+    Dtype dtype = dtype_from_dlpack(tensor->dtype);
+    if (dtype != param->dtype)
+        fail(PLAIT_ERR_TYPE, "%s has dtype %s; it must be %s", param->title, dtype_name(dtype),
+             dtype_name(param->dtype));
+    if (tensor->ndim != param->buffer->rank)
         fail_shape(binding, param, tensor);
-    return tensor;
-}
-
-/* The first input that has a size as an extent gives it its value. */
-static void learn_sizes(Binding *binding, int param, const DLTensor *tensor)
-{
-    const Node *node = param_node(binding->module, param);
-    for (int axis = 0; axis < node->rank; axis++) {
+    for (int axis = 0; axis < tensor->ndim; axis++)
         if (tensor->shape[axis] < 0)
             fail_shape(binding, param, tensor);
-        if (node->shape[axis]->op == OP_VAR && !map_get(&binding->layouts.sizes, node->shape[axis]))
-            assign_value(&binding->cx.arena, &binding->layouts.sizes, node->shape[axis],
-                         (Bits)tensor->shape[axis]);
-    }
+    return tensor;
 }
 
 static int64_t *row_major_strides(Arena *arena, const DLTensor *tensor)
@@ -90,58 +91,114 @@ static int64_t *row_major_strides(Arena *arena, const DLTensor *tensor)
     return strides;
 }
 
-static void describe(Binding *binding, int param, const DLTensor *given, bool is_open)
+static const int64_t *strides_of(Arena *arena, const DLTensor *tensor)
+{
+    return tensor->strides ? tensor->strides : row_major_strides(arena, tensor);
+}
+
+/* A size gets the nearest value that it may have. If that is not the right one, the shapes and
+ * strides that follow from it will not match. */
+static void learn_sizes(Binding *binding, const DLTensor *const *given)
 {
     Arena *arena = &binding->cx.arena;
-    const Node *node = param_node(binding->module, param);
-    DLTensor *tensor = &binding->layouts.tensors[param];
+    EACH (clue, binding->module->clues) {
+        const DLTensor *tensor = given[clue->param];
+        __int128 value = (clue->is_stride ? strides_of(arena, tensor) : tensor->shape)[clue->axis];
+        value = (value - evaluate(arena, &binding->layouts.sizes, clue->rest)) / clue->factor;
+        assign_value(arena, &binding->layouts.sizes, clue->size,
+                     (Bits)(value < clue->size->min ? clue->size->min : value));
+    }
+}
+
+static void assume_sizes(Binding *binding)
+{
+    const Module *module = binding->module;
+    Exprs sizes = {module->sizes.at, module->sizes.count, module->sizes.count};
+    EACH (param, module->params)
+        if (is_counter(module, param))
+            PUSH(&binding->cx.arena, sizes, param->var);
+    EACH (size, sizes)
+        assign_value(&binding->cx.arena, &binding->layouts.sizes, *size, (Bits)(*size)->var->hint);
+}
+
+static void check_strides(Binding *binding, const Parameter *param, const DLTensor *tensor)
+{
+    if (param->has_strides && !strides_fit(param->buffer->strides, tensor, &binding->layouts))
+        fail(PLAIT_ERR_VALUE, "%s has strides %s, in elements; the script declares %s",
+             param->title, numbers_text(&binding->cx.arena, tensor->strides, tensor->ndim),
+             formulas_text(binding, param->buffer->strides, tensor->ndim));
+    if (param->is_written && may_overlap_itself(tensor))
+        fail(PLAIT_ERR_VALUE,
+             "%s overlaps itself, as a broadcast view does; pass an array whose elements are "
+             "distinct",
+             param->title);
+}
+
+static void describe(Binding *binding, int position, const DLTensor *given, bool is_open)
+{
+    Arena *arena = &binding->cx.arena;
+    const Parameter *param = &binding->module->params.at[position];
+    if (!param->buffer)
+        return;
+    int rank = param->buffer->rank;
+    DLTensor *tensor = &binding->layouts.tensors[position];
     *tensor = (DLTensor){.device = {kDLCPU, 0},
-                         .ndim = node->rank,
-                         .shape = NEW(arena, int64_t, node->rank),
-                         .dtype = dtype_to_dlpack(param_dtype(binding->module, param))};
-    for (int axis = 0; axis < node->rank; axis++) {
-        tensor->shape[axis] = evaluate(arena, &binding->layouts.sizes, node->shape[axis]);
+                         .ndim = rank,
+                         .shape = NEW(arena, int64_t, rank),
+                         .dtype = dtype_to_dlpack(param->dtype)};
+    for (int axis = 0; axis < rank; axis++) {
+        tensor->shape[axis] = evaluate(arena, &binding->layouts.sizes, param->buffer->shape[axis]);
         if (given && given->shape[axis] != tensor->shape[axis])
             fail_shape(binding, param, given);
     }
     if (is_open)
         return;
-    tensor->strides = given && given->strides
-                          ? arena_copy(arena, given->strides, (size_t)node->rank * sizeof(int64_t))
-                          : row_major_strides(arena, tensor);
-    if (is_output(binding->module, param) && may_overlap_itself(tensor))
-        fail(PLAIT_ERR_VALUE,
-             "%s overlaps itself, as a broadcast view does; pass an array whose elements are "
-             "distinct",
-             param_text(binding, param));
+    tensor->strides = arena_copy(arena, strides_of(arena, given ? given : tensor),
+                                 (size_t)rank * sizeof(int64_t));
+    if (given)
+        check_strides(binding, param, tensor);
+    for (int axis = 0; !given && param->has_strides && axis < rank; axis++)
+        tensor->strides[axis] =
+            evaluate(arena, &binding->layouts.sizes, param->buffer->strides[axis]);
+}
+
+static void check_count(const Module *module, int count)
+{
+    if (count != module->params.count && module->graph)
+        fail(PLAIT_ERR_TYPE,
+             "the module takes %d inputs and then %d outputs, but was given %d arguments",
+             module->graph->arguments.count, module->outputs.count, count);
+    if (count != module->params.count)
+        fail(PLAIT_ERR_TYPE, "the module takes %d arguments, but was given %d",
+             module->params.count, count);
 }
 
 void check_arguments(Binding *binding, const plait_any *args, int count)
 {
     const Module *module = binding->module;
     Layouts *layouts = &binding->layouts;
-    int params = param_count(module);
-    if (args && count != params)
-        fail(PLAIT_ERR_TYPE,
-             "the module takes %d inputs and then %d outputs, but was given %d arguments",
-             module->graph->arguments.count, module->outputs.count, count);
+    int params = module->params.count, inputs = params - module->outputs.count;
     *layouts = (Layouts){.arena = &binding->cx.arena,
                          .tensors = NEW(&binding->cx.arena, DLTensor, params)};
     const DLTensor **given = NEW(&binding->cx.arena, const DLTensor *, params);
-    for (int param = 0; args && param < params; param++) {
-        given[param] = given_tensor(binding, param, &args[param]);
-        if (given[param] && !is_output(module, param))
-            learn_sizes(binding, param, given[param]);
+    if (args) {
+        check_count(module, count);
+        for (int i = 0; i < params; i++) {
+            if (module->params.at[i].buffer)
+                given[i] = given_tensor(binding, &module->params.at[i], &args[i]);
+            else
+                check_scalar(binding, &module->params.at[i], &args[i]);
+        }
+        learn_sizes(binding, given);
+    } else {
+        assume_sizes(binding);
     }
-    EACH (size, module->graph->sizes)
-        if (!args)
-            assign_value(&binding->cx.arena, &layouts->sizes, size->node->var,
-                         (Bits)size->node->var->var->hint);
-    for (int param = 0; !is_output(module, param); param++)
-        describe(binding, param, given[param], false);
-    EACH (check, module->graph->checks)
-        if (args && !evaluate(&binding->cx.arena, &layouts->sizes, check->condition))
-            fail(check->status, "%s", check->message);
-    for (int param = module->graph->arguments.count; param < params; param++)
-        describe(binding, param, given[param], args && !given[param]);
+    for (int i = 0; i < inputs; i++)
+        describe(binding, i, given[i], false);
+    if (args && module->graph)
+        EACH (check, module->graph->checks)
+            if (!evaluate(&binding->cx.arena, &layouts->sizes, check->condition))
+                fail(check->status, "%s", check->message);
+    for (int i = inputs; i < params; i++)
+        describe(binding, i, given[i], args && !given[i]);
 }

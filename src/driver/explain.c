@@ -84,9 +84,10 @@ static void add_section(Text *text, const char *title, const char *lines)
 const char *binding_explain(Context *cx, const Binding *binding)
 {
     Explainer x = {.cx = cx, .binding = binding};
-    EACH (size, binding->module->graph->sizes)
-        map_put(&cx->arena, &x.sizes, size->node->var,
-                map_get(&binding->layouts.sizes, size->node->var));
+    if (!binding->module->graph)
+        fail(PLAIT_ERR_VALUE, "only a traced function can be explained; print a program's script");
+    EACH (size, binding->module->sizes)
+        map_put(&cx->arena, &x.sizes, *size, map_get(&binding->layouts.sizes, *size));
     Text text = {.arena = &cx->arena};
     int count = binding->calls.count;
     text_add(&text,

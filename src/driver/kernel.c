@@ -8,6 +8,7 @@
 #include "lower/lower.h"
 #include "runtime/machine.h"
 #include "runtime/native.h"
+#include "schedule/prepare.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,7 +16,9 @@
 #include <string.h>
 
 typedef struct {
-    Plan *plan;
+    Context *host;
+    Plan *plan; /* or */
+    Func program;
     Backend backend;
     Target target;
     KernelSet *kernels;
@@ -35,7 +38,7 @@ static const char *setting(const char *name)
 /* A kernel that takes over the context `cx`, and lies in it. */
 static Kernel *adopt(Maker *m, Context *cx, Kernel made)
 {
-    Arena *arena = &m->plan->cx->arena;
+    Arena *arena = &m->host->arena;
     PUSH(arena, m->kernels->of_groups, NULL);
     PUSH(arena, m->kernels->made, NULL);
     Kernel *kernel = arena_copy(&cx->arena, &made, sizeof made);
@@ -93,8 +96,9 @@ static Func outline(Context *cx, const Func *func)
     Rewriter importer = {.cx = cx, .imports = true};
     Func host = {.repeats_stores = func->repeats_stores};
     EACH (param, func->params) {
-        const Expr *var = param->var ? ex_var(cx, "parameter", param->var->type) : NULL;
-        if (var)
+        const char *name = format(&cx->arena, "p%d", host.params.count);
+        const Expr *var = ex_var(cx, name, param->var ? param->var->type : scalar_type(U64));
+        if (param->var)
             rewrite_as(&importer, param->var, var);
         PUSH(&cx->arena, host.params, (Param){.var = var});
     }
@@ -109,12 +113,37 @@ static Func outline(Context *cx, const Func *func)
             continue;
         }
         Stmt launch = {.kind = STMT_LAUNCH};
+        launch.launch.var = ex_var(cx, "task", scalar_type(INDEX));
         launch.launch.extent = rewrite(&importer, stmt->launch.extent);
         launch.launch.work = rewrite(&importer, stmt->launch.work);
         launch.launch.scratch_bytes = rewrite(&importer, stmt->launch.scratch_bytes);
         PUSH(&cx->arena, host.body, stmt_new(cx, launch));
     }
     return host;
+}
+
+/* Take the kernel that has this key, if there is one. */
+static bool reuse(Maker *m, const char *key)
+{
+    Kernel *kernel = map_text_get(&m->pending_by_key, key);
+    kernel = kernel ? kernel : find_kernel(key);
+    if (kernel)
+        PUSH(&m->host->arena, m->kernels->of_groups, kernel);
+    return kernel;
+}
+
+/* `made` has its texts, which are copied. */
+static void add_pending(Maker *m, const Func *lowered, Kernel made)
+{
+    Kernel *kernel = adopt(m, &(Context){0}, made);
+    kernel->func = outline(&kernel->cx, lowered);
+    const char **texts[] = {&kernel->name, &kernel->key, &kernel->trace, &kernel->loops,
+                            &kernel->source};
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = format(&kernel->cx.arena, "%s", *texts[i]);
+    struct MapEntry *entry = map_text_entry(&m->arena, &m->pending_by_key, kernel->key);
+    *entry = (struct MapEntry){kernel->key, kernel, entry->hash};
+    PUSH(&m->arena, m->pending, kernel);
 }
 
 static void make_compiled(Maker *m, Func func)
@@ -124,30 +153,17 @@ static void make_compiled(Maker *m, Func func)
     const char *unscheduled = func_text(cx, &func);
     schedule_for_cpu(&schedule, &m->target);
     const char *trace = trace_text(&schedule);
-    const char *key = format(&m->arena, "%s%s%s", m->settings, unscheduled, trace);
-    struct MapEntry *entry = map_text_entry(&m->arena, &m->pending_by_key, key);
-    Kernel *kernel = entry->key ? (Kernel *)entry->value : find_kernel(key);
-    if (kernel) {
-        *entry = (struct MapEntry){key, kernel, entry->hash};
-        PUSH(&m->plan->cx->arena, m->kernels->of_groups, kernel);
+    const char *key = format(&cx->arena, "%s%s%s", m->settings, unscheduled, trace);
+    if (reuse(m, key))
         return;
-    }
     dump_func(cx, &func, "schedule");
-    const char *loops = func_text(cx, &func);
+    Kernel made = {.key = key, .trace = trace, .loops = func_text(cx, &func)};
     lower_func(cx, &m->target, &func, false);
-
-    kernel = adopt(m, &(Context){0}, (Kernel){0});
-    Arena *kept = &kernel->cx.arena;
-    kernel->func = outline(&kernel->cx, &func);
-    kernel->name =
-        format(kept, "kernel_%016" PRIx64,
+    made.name =
+        format(&cx->arena, "kernel_%016" PRIx64,
                hash_bytes(hash_bytes(0, trace, strlen(trace)), unscheduled, strlen(unscheduled)));
-    kernel->key = format(kept, "%s", key);
-    kernel->trace = format(kept, "%s", trace);
-    kernel->loops = format(kept, "%s", loops);
-    kernel->source = format(kept, "%s", emit_c(cx, &m->target, &func, kernel->name));
-    *entry = (struct MapEntry){key, kernel, entry->hash};
-    PUSH(&m->arena, m->pending, kernel);
+    made.source = emit_c(cx, &m->target, &func, made.name);
+    add_pending(m, &func, made);
 }
 
 static int count_launches(const Kernel *kernel)
@@ -180,10 +196,8 @@ static void compile_pending(Maker *m)
     }
 }
 
-static void make_all(Maker *m)
+static void make_groups(Maker *m)
 {
-    m->settings = format(&m->arena, "%d\n%s\n%s\n%s\n%s\n", m->backend, m->target.name,
-                         setting("PLAIT_CC"), setting("PLAIT_CACHE_DIR"), setting("PLAIT_DUMP"));
     EACH (stmt, m->plan->host.body) {
         if ((*stmt)->kind != STMT_CALL)
             continue;
@@ -195,6 +209,42 @@ static void make_all(Maker *m)
             make_interpreted(m, translation.func);
     }
     dump_func(m->plan->cx, &m->plan->host, "plan");
+}
+
+/* People's names need not be distinct, so the key is the code and not the function's text. */
+static void make_program(Maker *m)
+{
+    Context *cx = &m->work;
+    *cx = context_within(m->host);
+    Func *func = &m->program;
+    EACH (param, func->params)
+        if (param->var && map_get(&m->host->hints, param->var))
+            map_put(&cx->arena, &cx->hints, param->var, map_get(&m->host->hints, param->var));
+    prepare_func(cx, m->backend == BACKEND_INTERP ? NULL : &m->target, func);
+    verify_func(cx, func, "schedule");
+    dump_func(cx, func, "schedule");
+    if (m->backend != BACKEND_INTERP)
+        lower_func(cx, &m->target, func, m->backend == BACKEND_CPU_SIM);
+    Kernel made = {.func = *func, .name = "kernel", .trace = "", .loops = "", .source = ""};
+    if (m->backend != BACKEND_CPU) {
+        adopt(m, cx, made);
+        return;
+    }
+    made.source = emit_c(cx, &m->target, func, made.name);
+    Func host = outline(cx, func);
+    made.key = format(&cx->arena, "%s%s%s", m->settings, func_text(cx, &host), made.source);
+    if (!reuse(m, made.key))
+        add_pending(m, func, made);
+}
+
+static void make_all(Maker *m)
+{
+    m->settings = format(&m->arena, "%d\n%s\n%s\n%s\n%s\n", m->backend, m->target.name,
+                         setting("PLAIT_CC"), setting("PLAIT_CACHE_DIR"), setting("PLAIT_DUMP"));
+    if (m->plan)
+        make_groups(m);
+    else
+        make_program(m);
     if (m->pending.count > 0)
         compile_pending(m);
 }
@@ -205,10 +255,10 @@ static void free_maker(Maker *m)
     arena_free(&m->arena);
 }
 
-void make_kernels(Plan *plan, Backend backend, KernelSet *kernels)
+static void make(Maker request)
 {
-    Maker *m = NEW(&plan->cx->arena, Maker, 1);
-    *m = (Maker){.plan = plan, .backend = backend, .target = machine_target(), .kernels = kernels};
+    Maker *m = arena_copy(&request.host->arena, &request, sizeof request);
+    m->target = machine_target();
     Catch catch;
     ON_FAILURE (catch) {
         free_maker(m);
@@ -217,6 +267,16 @@ void make_kernels(Plan *plan, Backend backend, KernelSet *kernels)
     make_all(m);
     catch_end(&catch);
     free_maker(m);
+}
+
+void make_kernels(Plan *plan, Backend backend, KernelSet *kernels)
+{
+    make((Maker){.host = plan->cx, .plan = plan, .backend = backend, .kernels = kernels});
+}
+
+void make_program_kernel(Context *cx, Func func, Backend backend, KernelSet *kernels)
+{
+    make((Maker){.host = cx, .program = func, .backend = backend, .kernels = kernels});
 }
 
 void release_kernels(const KernelSet *kernels)

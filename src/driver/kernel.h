@@ -1,4 +1,4 @@
-/* kernel.h: from the groups of a plan to kernels that can run. */
+/* kernel.h: from the groups of a plan, or from a program, to kernels that can run. */
 #ifndef PLAIT_DRIVER_KERNEL_H
 #define PLAIT_DRIVER_KERNEL_H
 
@@ -33,6 +33,10 @@ typedef struct {
 /* Fill `kernels`, and give the host program's calls their arguments.
  * All that is new goes through the C compiler in one run. */
 void make_kernels(Plan *plan, Backend backend, KernelSet *kernels);
+
+/* Likewise for a function that people wrote or scheduled. It lies in `cx`, which must gain no more
+ * nodes, and is edited in place. */
+void make_program_kernel(Context *cx, Func func, Backend backend, KernelSet *kernels);
 
 /* Free those that are not shared. It is safe after make_kernels failed. */
 void release_kernels(const KernelSet *kernels);

@@ -1,58 +1,56 @@
-/* module.h: a frozen graph, and the variants of it that were compiled for its arguments' layouts.
- */
+/* module.h: a frozen graph or a program, seen as a function with parameters. */
 #ifndef PLAIT_DRIVER_MODULE_H
 #define PLAIT_DRIVER_MODULE_H
 
 #include "driver/kernel.h"
+#include "script/program.h"
 
 #include <stdatomic.h>
 
 typedef struct plait_module Module;
 
-/* A variant changes no more once it is in its module's list, so readers need no lock. */
-typedef struct Variant {
-    struct Variant *next;
-    Context cx;
-    Plan plan;
-    KernelSet kernels;
-    bool *chosen;   /* for each parameter: an output whose dense layout the plan chose */
-    bool *in_place; /* for each parameter: an input that may also be the output */
-} Variant;
+typedef struct {
+    const char *title; /* for errors: "argument 'x'" or "output 0" */
+    Dtype dtype;
+    Buffer *buffer;  /* its shape; or */
+    const Expr *var; /* a scalar */
+    bool is_written;
+    bool is_result;   /* of a graph: it may be left open, and tells no size */
+    bool has_strides; /* a script declared them; otherwise any will do */
+} Parameter;
+
+/* Where a call learns a size: an extent or stride of a parameter is factor * size + rest. */
+typedef struct {
+    const Expr *size, *rest;
+    int64_t factor;
+    int param, axis;
+    bool is_stride;
+} Clue;
 
 struct plait_module {
     Object object;
+    Context cx; /* within its source's */
+    Backend backend;
+    LIST(Parameter) params;
+    Exprs sizes;
+    LIST(Clue) clues; /* each needs only the scalars and the clues before it */
+    _Atomic(struct Variant *) variants;
+
+    /* Its source is one of these. */
+    Program *program;
     Graph *graph;
     Nodes outputs;
-    Backend backend;
-    _Atomic(Variant *) variants;
 };
 
 extern const Class module_class;
 
-Module *module_new(Graph *graph, Node *const *outputs, int count, const char *target);
+Module *module_of_graph(Graph *graph, Node *const *outputs, int count, const char *target);
+Module *module_of_program(Program *program, const char *target);
 
-static inline int param_count(const Module *module)
+/* An integer parameter of a program, which shapes and loops may name. */
+static inline bool is_counter(const Module *module, const Parameter *param)
 {
-    return module->graph->arguments.count + module->outputs.count;
+    return module->program && param->var && dtype_is(param->dtype, KIND_INT);
 }
-
-static inline bool is_output(const Module *module, int param)
-{
-    return param >= module->graph->arguments.count;
-}
-
-const Node *param_node(const Module *module, int param);
-Dtype param_dtype(const Module *module, int param);
-
-/* The layouts of one call. */
-typedef struct {
-    Arena *arena;
-    Map sizes;         /* the value of each symbolic size, and of what was computed from them */
-    DLTensor *tensors; /* for each parameter, with no data; strides are NULL where not given */
-} Layouts;
-
-/* A variant that fits `layouts`, compiled if there is none. Gives its stride symbols their values.
- */
-const Variant *variant_for(Module *module, Layouts *layouts);
 
 #endif

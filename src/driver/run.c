@@ -113,8 +113,8 @@ static bool is_overwritten(const Binding *binding, const plait_word *args, int i
 {
     const Module *module = binding->module;
     const DLTensor *tensors = binding->layouts.tensors;
-    for (int output = module->graph->arguments.count; output < param_count(module); output++)
-        if (overlap(binding, args, input, output) &&
+    for (int output = 0; output < module->params.count; output++)
+        if (module->params.at[output].is_written && overlap(binding, args, input, output) &&
             !(binding->variant->in_place[input] && args[input].pointer == args[output].pointer &&
               same_layout(&tensors[input], &tensors[output])))
             return true;
@@ -130,15 +130,16 @@ static size_t range_bytes(const Binding *binding, int param)
 static plait_status run_guarding_inputs(const Binding *binding, const plait_word *args,
                                         plait_word *sources, int count)
 {
-    int inputs = binding->module->graph->arguments.count;
-    for (int a = inputs; a < count; a++)
-        for (int b = a + 1; b < count; b++)
-            if (overlap(binding, args, a, b))
-                return report(PLAIT_ERR_VALUE, "outputs %d and %d overlap; pass separate arrays",
-                              a - inputs, b - inputs);
+    const Parameter *params = binding->module->params.at;
+    for (int a = 0; a < count; a++)
+        for (int b = a + 1; params[a].is_written && b < count; b++)
+            if (params[b].is_written && overlap(binding, args, a, b))
+                return report(PLAIT_ERR_VALUE,
+                              "%s and %s overlap, and both are written; pass separate arrays",
+                              params[a].title, params[b].title);
     plait_status status = PLAIT_OK;
-    for (int input = 0; input < inputs && status == PLAIT_OK; input++) {
-        if (!is_overwritten(binding, args, input))
+    for (int input = 0; input < count && status == PLAIT_OK; input++) {
+        if (params[input].is_written || !is_overwritten(binding, args, input))
             continue;
         char *copy = plait_alloc(range_bytes(binding, input));
         if (copy) {
@@ -151,7 +152,7 @@ static plait_status run_guarding_inputs(const Binding *binding, const plait_word
     }
     if (status == PLAIT_OK)
         status = run_calls(binding, sources, count);
-    for (int input = 0; input < inputs; input++)
+    for (int input = 0; input < count; input++)
         if (sources[input].integer != args[input].integer)
             plait_free((char *)sources[input].pointer + binding->ranges[input].low,
                        range_bytes(binding, input));
@@ -163,7 +164,7 @@ plait_status binding_run(const Binding *binding, const plait_word *args, bool fr
     if (!binding->is_runnable)
         return report(PLAIT_ERR_VALUE,
                       "this binding was made without arguments; bind the module to some to run it");
-    int count = param_count(binding->module);
+    int count = binding->module->params.count;
     plait_word sources[count + 1];
     for (int i = 0; i < count; i++)
         sources[i] = args[i];

@@ -32,13 +32,13 @@ typedef struct {
     DLTensor tensor;
 } Sample;
 
-/* No scalar's value matters to a binding. */
+/* Only the value of an integer can matter to a binding. */
 static bool pack_sample(Frame *frame, PyObject *object, Sample *sample, plait_any *any)
 {
     if (object == Py_None)
         *any = (plait_any){PLAIT_NONE, 0, {0}};
     else if (PyLong_Check(object))
-        *any = plait_int(0);
+        *any = plait_int((int64_t)PyLong_AsUnsignedLongLongMask(object));
     else if (PyFloat_Check(object))
         *any = plait_float(0);
     else {

@@ -24,7 +24,7 @@ typedef struct {
     const plait_binding *binding;      /* NULL if the function computes no array */
     const DLPackExchangeAPI *exchange; /* allocates new outputs in NumPy's place */
     Operand *operands;
-    Py_ssize_t input_count, count;
+    Py_ssize_t input_count, first_output, count;
     bool is_brief, has_given_outputs;
 } Plan;
 
@@ -94,7 +94,7 @@ static bool read_inputs(const Plan *plan, const Frame *frame, plait_word *words)
     for (Py_ssize_t i = 0; i < plan->input_count; i++) {
         const Operand *operand = &plan->operands[i];
         const Register *source = &frame->registers[operand->source];
-        if (operand->use == INPUT)
+        if (operand->use == INPUT || operand->use == GIVEN_OUTPUT)
             words[i].pointer = source->data;
         else if (!read_scalar(operand, source->object, &words[i]))
             return false;
@@ -104,13 +104,15 @@ static bool read_inputs(const Plan *plan, const Frame *frame, plait_word *words)
 
 /* ---- Running ---- */
 
-static bool place_output(const Plan *plan, const Operand *output, Frame *frame, void **data)
+static bool add_output(const Plan *plan, const Operand *output, Frame *frame, void **data)
 {
-    if (output->use == NEW_OUTPUT)
-        return push_register(frame, plan->exchange
-                                        ? new_exchanged_array(output->like, plan->exchange, data)
-                                        : new_numpy_array(output->like, output->descr, data));
-    const Register *given = &frame->registers[output->source];
+    return push_register(frame, plan->exchange
+                                    ? new_exchanged_array(output->like, plan->exchange, data)
+                                    : new_numpy_array(output->like, output->descr, data));
+}
+
+static bool take_output(const Register *given, void **data)
+{
     *data = given->data;
     return given->is_writable ||
            PyErr_Format(PyExc_ValueError,
@@ -122,16 +124,21 @@ static bool place_output(const Plan *plan, const Operand *output, Frame *frame, 
 static bool launch(const Plan *plan, Frame *frame, plait_word *words)
 {
     const Operand *operands = plan->operands;
-    for (Py_ssize_t i = plan->input_count; i < plan->count; i++)
-        if (!place_output(plan, &operands[i], frame, &words[i].pointer))
+    for (Py_ssize_t i = plan->first_output; i < plan->count; i++) {
+        if (operands[i].use == NEW_OUTPUT &&
+            !add_output(plan, &operands[i], frame, &words[i].pointer))
             return false;
+        if (operands[i].use == GIVEN_OUTPUT &&
+            !take_output(&frame->registers[operands[i].source], &words[i].pointer))
+            return false;
+    }
     PyThreadState *thread = plan->is_brief ? NULL : PyEval_SaveThread();
     plait_status status = plait_run(plan->binding, words, !plan->has_given_outputs);
     if (thread)
         PyEval_RestoreThread(thread);
     if (status != PLAIT_OK)
         return raise_core_error();
-    for (Py_ssize_t i = plan->input_count; plan->has_given_outputs && i < plan->count; i++)
+    for (Py_ssize_t i = plan->first_output; plan->has_given_outputs && i < plan->count; i++)
         if (operands[i].use == GIVEN_OUTPUT &&
             !finish_writing(&frame->registers[operands[i].source]))
             return false;
@@ -161,9 +168,21 @@ PyObject *run_plan(PyObject *self, Frame *frame)
 
 /* ---- The type ---- */
 
-/* An array is (register,), a float (register, None), an integer (register, lowest, highest). */
-static bool parse_input(PyObject *description, Operand *input)
+static bool parse_given_output(Plan *plan, PyObject *description, Py_ssize_t position)
 {
+    plan->has_given_outputs = true;
+    plan->first_output = Py_MIN(plan->first_output, position);
+    plan->operands[position] =
+        (Operand){.use = GIVEN_OUTPUT, .source = PyLong_AsSsize_t(description)};
+    return !PyErr_Occurred();
+}
+
+/* An array is (register,), a float (register, None), an integer (register, lowest, highest). */
+static bool parse_input(Plan *plan, PyObject *description, Py_ssize_t position)
+{
+    if (PyLong_Check(description))
+        return parse_given_output(plan, description, position);
+    Operand *input = &plan->operands[position];
     PyObject *lowest = NULL;
     unsigned long long highest = 0;
     if (!PyArg_ParseTuple(description, "n|OK", &input->source, &lowest, &highest))
@@ -177,11 +196,8 @@ static bool parse_input(PyObject *description, Operand *input)
 static bool parse_output(Plan *plan, PyObject *description, int index)
 {
     Operand *output = &plan->operands[plan->input_count + index];
-    if (!PyArray_DescrCheck(description)) {
-        plan->has_given_outputs = true;
-        *output = (Operand){.use = GIVEN_OUTPUT, .source = PyLong_AsSsize_t(description)};
-        return !PyErr_Occurred();
-    }
+    if (!PyArray_DescrCheck(description))
+        return parse_given_output(plan, description, plan->input_count + index);
     *output = (Operand){.use = NEW_OUTPUT,
                         .like = plait_binding_output(plan->binding, index),
                         .descr = (PyArray_Descr *)description};
@@ -215,11 +231,11 @@ static bool parse_plan(Plan *plan, PyObject *parts)
     plan->exchange = kind->exchange;
     plan->binding = Py_IS_TYPE(binding, &ObjectType) ? ((Handle *)binding)->pointer : NULL;
     plan->is_brief = plan->binding && plait_binding_is_brief(plan->binding);
-    plan->input_count = PyTuple_GET_SIZE(inputs);
+    plan->first_output = plan->input_count = PyTuple_GET_SIZE(inputs);
     plan->count = plan->input_count + PyTuple_GET_SIZE(outputs);
     bool ok = (plan->operands = PyMem_New(Operand, plan->count)) || PyErr_NoMemory();
     for (Py_ssize_t i = 0; ok && i < plan->input_count; i++)
-        ok = parse_input(PyTuple_GET_ITEM(inputs, i), &plan->operands[i]);
+        ok = parse_input(plan, PyTuple_GET_ITEM(inputs, i), i);
     for (int i = 0; ok && i < PyTuple_GET_SIZE(outputs); i++)
         ok = parse_output(plan, PyTuple_GET_ITEM(outputs, i), i);
     return ok;

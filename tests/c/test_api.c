@@ -189,7 +189,7 @@ static void bad_calls_write_nothing(void)
     CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "(n,) with m = 2, n = 3", x, one, y, ARRAY(results + 6, 2));
     CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "'x' has shape (6,)", ARRAY(data, 6), one, y, sums);
     CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "'x' has shape (-2, 3)", ARRAY(data, -2, 3), one, y, sums);
-    CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "outputs 0 and 1 overlap", x, one, y, ARRAY(results + 5, 3));
+    CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "output 0 and output 1 overlap", x, one, y, ARRAY(results + 5, 3));
     DLTensor *changed = odd.as.pointer;
     changed->strides = (int64_t[]){0, 1};
     CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "output 0 overlaps itself", x, one, odd, sums);

@@ -1,0 +1,194 @@
+#include "driver/variant.h"
+
+#include "ir/evaluate.h"
+#include "ir/index.h"
+
+#include <stdlib.h>
+
+/* After this many variants, a stride that follows from no extent becomes a parameter. */
+enum { EXACT_VARIANTS = 4 };
+
+static void free_variant(Variant *variant)
+{
+    release_kernels(&variant->kernels);
+    Arena arena = variant->cx.arena; /* the variant lies in it */
+    arena_free(&arena);
+}
+
+void free_variants(Module *module)
+{
+    for (Variant *variant = module->variants, *next; variant; variant = next) {
+        next = variant->next;
+        free_variant(variant);
+    }
+}
+
+/* ---- Guards ---- */
+
+/* Sizes of one class get the same kind of automatic schedule. */
+static int size_class(int64_t size)
+{
+    return size < 8 ? 0 : size < (1 << 16) ? 1 : size < (1 << 22) ? 2 : 3;
+}
+
+static bool is_empty(const DLTensor *tensor)
+{
+    for (int axis = 0; axis < tensor->ndim; axis++)
+        if (tensor->shape[axis] == 0)
+            return true;
+    return false;
+}
+
+static bool is_free_stride(const Expr *stride)
+{
+    return stride->op == OP_VAR && stride->min < 0;
+}
+
+bool strides_fit(const Expr *const *strides, const DLTensor *tensor, Layouts *layouts)
+{
+    for (int axis = 0; axis < tensor->ndim; axis++)
+        if (is_free_stride(strides[axis]) && !map_get(&layouts->sizes, strides[axis]))
+            assign_value(layouts->arena, &layouts->sizes, strides[axis],
+                         (Bits)tensor->strides[axis]);
+    for (int axis = 0; axis < tensor->ndim && !is_empty(tensor); axis++)
+        if (tensor->shape[axis] > 1 &&
+            evaluate(layouts->arena, &layouts->sizes, strides[axis]) != tensor->strides[axis])
+            return false;
+    return true;
+}
+
+static bool fits(const Module *module, const Variant *variant, Layouts *layouts)
+{
+    EACH (size, module->sizes) {
+        const int64_t *planned_for = map_get(&variant->cx.hints, *size);
+        if (module->graph && size_class(*planned_for) !=
+                                 size_class(evaluate(layouts->arena, &layouts->sizes, *size)))
+            return false;
+    }
+    for (int param = 0; param < module->params.count; param++) {
+        const DLTensor *tensor = &layouts->tensors[param];
+        if (tensor->ndim == 0)
+            continue;
+        if (tensor->strides ? !strides_fit(variant->strides[param], tensor, layouts)
+                            : !variant->chosen[param])
+            return false;
+    }
+    return true;
+}
+
+/* ---- New variants ---- */
+
+/* Formulas for the tensor's strides. A stride that continues another axis is kept as that
+ * product, so that the variant serves other sizes and the two axes can merge. */
+static const Expr **stride_formulas(Context *cx, const Parameter *param, const DLTensor *tensor,
+                                    bool exact)
+{
+    const Buffer *buffer = param->buffer;
+    const Expr **strides =
+        arena_copy(&cx->arena, buffer->strides, (size_t)buffer->rank * sizeof *strides);
+    if (param->has_strides || is_empty(tensor))
+        return strides;
+    Order known = {0};
+    for (int axis = buffer->rank - 1; axis >= 0; axis--) {
+        if (is_int(buffer->shape[axis], 1))
+            continue;
+        int at = known.count++;
+        for (; at > 0 && tensor->shape[axis] > 1 &&
+               llabs(tensor->strides[known.axes[at - 1]]) > llabs(tensor->strides[axis]) &&
+               tensor->shape[known.axes[at - 1]] > 1;
+             at--)
+            known.axes[at] = known.axes[at - 1];
+        known.axes[at] = (uint8_t)axis;
+    }
+    const Expr *continued = ix(cx, 1);
+    for (int i = 0; i < known.count; i++) {
+        int axis = known.axes[i];
+        int64_t stride = tensor->strides[axis];
+        if (tensor->shape[axis] == 1 || estimate(cx, continued) == stride)
+            strides[axis] = continued;
+        else
+            strides[axis] = exact || llabs(stride) <= 1
+                                ? ix(cx, stride)
+                                : ex_size_var(cx, "stride", INT64_MIN, stride);
+        if (!is_int(strides[axis], 0))
+            continued = ix_mul(cx, strides[axis], buffer->shape[axis]);
+    }
+    return strides;
+}
+
+static void build_from_graph(const Module *module, Variant *variant)
+{
+    Plan *plan = &variant->plan;
+    *plan = (Plan){.cx = &variant->cx,
+                   .graph = module->graph,
+                   .outputs = module->outputs,
+                   .strides = variant->strides,
+                   .wide = module->backend == BACKEND_REFERENCE};
+    plan_graph(plan);
+    make_kernels(plan, module->backend, &variant->kernels);
+    variant->host = plan->host;
+    for (int param = 0; param < module->graph->arguments.count; param++)
+        variant->in_place[param] = plan_allows_in_place(plan, param) &&
+                                   !LAST(variant->kernels.of_groups)->func.repeats_stores;
+}
+
+static void expect_value(Context *cx, Layouts *layouts, const Expr *size)
+{
+    assign_value(&cx->arena, &cx->hints, size,
+                 (Bits)evaluate(layouts->arena, &layouts->sizes, size));
+}
+
+static void build_variant(const Module *module, Variant *variant, Layouts *layouts, bool exact)
+{
+    Context *cx = &variant->cx;
+    int count = module->params.count;
+    EACH (size, module->sizes)
+        expect_value(cx, layouts, *size);
+    EACH (param, module->params)
+        if (is_counter(module, param))
+            expect_value(cx, layouts, param->var);
+    variant->strides = NEW(&cx->arena, const Expr **, count);
+    variant->chosen = NEW(&cx->arena, bool, count);
+    variant->in_place = NEW(&cx->arena, bool, count);
+    for (int param = 0; param < count; param++) {
+        const DLTensor *tensor = &layouts->tensors[param];
+        variant->chosen[param] = !tensor->strides;
+        if (tensor->strides)
+            variant->strides[param] = stride_formulas(cx, &module->params.at[param], tensor, exact);
+    }
+    if (module->graph)
+        build_from_graph(module, variant);
+    else
+        make_program_kernel(cx, specialize_program(module, variant), module->backend,
+                            &variant->kernels);
+}
+
+static Variant *new_variant(const Module *module, Layouts *layouts, bool exact)
+{
+    Context cx = context_within(&module->cx);
+    Variant *variant = NEW(&cx.arena, Variant, 1);
+    variant->cx = cx;
+    Catch catch;
+    ON_FAILURE (catch) {
+        free_variant(variant);
+        rethrow();
+    }
+    build_variant(module, variant, layouts, exact);
+    EXPECT(fits(module, variant, layouts));
+    catch_end(&catch);
+    return variant;
+}
+
+const Variant *variant_for(Module *module, Layouts *layouts)
+{
+    int count = 0;
+    for (const Variant *variant = module->variants; variant; variant = variant->next, count++)
+        if (fits(module, variant, layouts))
+            return variant;
+    Variant *variant =
+        new_variant(module, layouts, count < EXACT_VARIANTS && module->sizes.count == 0);
+    variant->next = module->variants;
+    while (!atomic_compare_exchange_weak(&module->variants, &variant->next, variant))
+        continue;
+    return variant;
+}

@@ -1,0 +1,39 @@
+/* variant.h: a module's code for one kind of layout of its arguments. */
+#ifndef PLAIT_DRIVER_VARIANT_H
+#define PLAIT_DRIVER_VARIANT_H
+
+#include "driver/module.h"
+
+/* A variant changes no more once it is in its module's list, so readers need no lock. */
+typedef struct Variant {
+    struct Variant *next;
+    Context cx;
+    const Expr ***strides; /* for each parameter */
+    Func host;             /* allocates temporaries and calls the kernels */
+    KernelSet kernels;
+    Plan plan;      /* of a graph */
+    bool *chosen;   /* for each parameter: an output whose dense layout the plan chose */
+    bool *in_place; /* for each parameter: an input that may also be the output */
+} Variant;
+
+/* The layouts of one call. */
+typedef struct {
+    Arena *arena;
+    Map sizes;         /* the value of each symbolic size, and of what was computed from them */
+    DLTensor *tensors; /* for each parameter, with no data; strides are NULL where not given */
+} Layouts;
+
+/* A variant that fits `layouts`, compiled if there is none. Gives its stride symbols their values.
+ */
+const Variant *variant_for(Module *module, Layouts *layouts);
+
+/* Whether `strides` reach the elements of `tensor`. */
+bool strides_fit(const Expr *const *strides, const DLTensor *tensor, Layouts *layouts);
+
+void free_variants(Module *module);
+
+/* specialize.c: the module's program with the variant's strides, and with every size as a
+ * parameter. Writes the variant's host program, which calls that once. */
+Func specialize_program(const Module *module, Variant *variant);
+
+#endif
