@@ -190,8 +190,7 @@ static const Expr *lift(Translator *t, const Expr *e)
 
 /* ---- Blocks ---- */
 
-/* The state is a value and its position. Ties go to the lower position, and NaN beats all. */
-static Reducer *position_reducer(Context *cx, Op op, Dtype dtype, Dtype position_dtype)
+Reducer *position_reducer(Context *cx, Op op, Dtype dtype, Dtype position_dtype)
 {
     const Expr **parts = NEW(&cx->arena, const Expr *, 8);
     const Expr **identity = parts, **a = parts + 2, **b = parts + 4, **merged = parts + 6;

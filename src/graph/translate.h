@@ -18,4 +18,7 @@ typedef struct {
 /* `pinned` says which slots to compile in; NULL pins none. */
 Translation translate_group(Context *cx, const Plan *plan, const Group *group, const bool *pinned);
 
+/* The state is a value and its position. Ties go to the lower position, and NaN beats all. */
+Reducer *position_reducer(Context *cx, Op op, Dtype dtype, Dtype position_dtype);
+
 #endif
