@@ -117,8 +117,14 @@ static void assume_sizes(Binding *binding)
     EACH (param, module->params)
         if (is_counter(module, param))
             PUSH(&binding->cx.arena, sizes, param->var);
+    /* At a high rank, arrays of typical sizes could not exist. */
+    int rank = 1;
+    EACH (param, module->params)
+        rank = param->buffer && param->buffer->rank > rank ? param->buffer->rank : rank;
+    int64_t most = (int64_t)1 << (32 / rank);
     EACH (size, sizes)
-        assign_value(&binding->cx.arena, &binding->layouts.sizes, *size, (Bits)(*size)->var->hint);
+        assign_value(&binding->cx.arena, &binding->layouts.sizes, *size,
+                     (Bits)((*size)->var->hint < most ? (*size)->var->hint : most));
 }
 
 static void check_strides(Binding *binding, const Parameter *param, const DLTensor *tensor)
