@@ -49,7 +49,7 @@ Stmt *split_off(Planner *p, Body *loops, int at, const Expr *inner_extent)
     return pair.outer;
 }
 
-void arrange(Planner *p, const Body *lists, int count)
+void arrange_loops(Planner *p, const Body *lists, int count)
 {
     Body all = {0};
     for (int i = 0; i < count; i++)

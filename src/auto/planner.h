@@ -59,8 +59,8 @@ Stmt *pop(Body *loops);
 Stmt *split_off(Planner *p, Body *loops, int at, const Expr *inner_extent);
 
 /* Nest the loops of these lists in this order. */
-#define ARRANGE(p, ...) arrange(p, (Body[]){__VA_ARGS__}, COUNT_OF(((Body[]){__VA_ARGS__})))
-void arrange(Planner *p, const Body *lists, int count);
+#define ARRANGE(p, ...) arrange_loops(p, (Body[]){__VA_ARGS__}, COUNT_OF(((Body[]){__VA_ARGS__})))
+void arrange_loops(Planner *p, const Body *lists, int count);
 
 void parallelize(Planner *p, Body loops);
 void unroll_all(Planner *p, Body loops);
