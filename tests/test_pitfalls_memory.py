@@ -113,6 +113,22 @@ def test_an_index_out_of_range():
     assert result == 3
 
 
+@pytest.mark.parametrize(
+    ("function", "text"),
+    [
+        (lambda x: x.reshape(-1, 4).sum(), "cannot become"),
+        (lambda x: plait.ones(x.shape[0] - 4, F32).sum(), "n - 4 is negative"),
+        (lambda x: np.pad(x, (x.shape[0] - 4, 1)).sum(), "n - 4 is negative"),
+    ],
+)
+def test_a_size_that_does_not_suit_is_refused_at_the_call(function, text):
+    module, result = plait.jit(function).build(plait.spec("n", F32)), np.zeros((), F32)
+    module(sample(8), result)
+    with pytest.raises(ValueError, match=text):
+        module(sample(3), result)
+    assert_same(result, function(sample(8)))
+
+
 # ---- Strides and alignment ----
 
 

@@ -49,6 +49,23 @@ def test_views_and_joins_fuse():
     assert footprint(rotary, sample((5, 9, 64)), sample((9, 64)), sample((9, 64))) == (1, 0, 0)
 
 
+@in_child
+def test_scratch_is_no_larger_than_the_array():
+    """On one thread, a value that is read in three orders is walked in blocks along each axis."""
+
+    def normalize(x):
+        shifted = plait.softmax(x, axis=0) + x
+        logs = plait.log_softmax(shifted, axis=(0, 1, 2))
+        return logs, shifted, logs
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
+    x = sample((9, 9, 9)).transpose(0, 2, 1)
+    got = [np.zeros(x.shape, F32).transpose(axes) for axes in ((2, 0, 1), (1, 0, 2), (0, 1, 2))]
+    module = plait.jit(normalize, target="cpu-sim").build(plait.spec(("a", "b", "c"), F32))
+    within_bounds(module, x, *got)
+    assert_same(got, normalize(x))
+
+
 # ---- Compiles ----
 
 # An extent of 1 drops a loop, so in two dimensions it would make kernels of other structures.
@@ -175,6 +192,11 @@ def test_rank_16_works_and_17_is_refused():
     agrees(lambda x: (x.T + 1, x.sum((0, 7, 15)), np.flip(x).argmax(8)), x, target="cpu")
     with pytest.raises(plait.LimitError, match="16"):
         plait.jit(lambda x: x[None])(x)
+
+
+def test_16_symbolic_sizes_have_source():
+    function = plait.jit(lambda x: plait.softmax(x.T * 2, axis=1) + x.sum())
+    assert "kernel_" in function.build(plait.spec(tuple("abcdefghijklmnop"), F32)).source()
 
 
 def test_one_op_past_the_limit_is_refused():
