@@ -15,6 +15,7 @@ from plait._trace import Input
 from plait._trees import leaves
 
 _bind_dense = _core.get_function("module.bind_dense", True)
+_is_fixed = _core.get_function("binding.is_fixed")
 _source = _core.get_function("binding.source")
 
 
@@ -119,7 +120,7 @@ class Module(_core.Dispatcher):
         for parameter, value in zip(self._parameters, values, strict=True):
             if parameter.captured is None and role_of(next(given)) <= Role.SCALAR:
                 register = next(numbers)
-                if type(value) is int:
+                if _is_fixed(binding, len(operands)):
                     pins.add(register)
             else:
                 register = len(registers) + len(constants)

@@ -57,7 +57,8 @@ const DLTensor *plait_binding_output(const plait_binding *binding, int index)
 
 bool plait_binding_is_brief(const plait_binding *binding)
 {
-    return binding->module->backend == BACKEND_CPU && binding->work < WORK_FOR_A_THREAD;
+    return binding->module->backend == BACKEND_CPU && !binding->is_steered &&
+           binding->work < WORK_FOR_A_THREAD;
 }
 
 plait_status plait_run(const plait_binding *binding, const plait_word *args, bool fresh_outputs)

@@ -26,6 +26,17 @@ static plait_any bind_dense(Context *cx, Args *args)
     return any_from_object(binding_new(take_object(args, &module_class), NULL, 0));
 }
 
+static plait_any is_fixed(Context *cx, Args *args)
+{
+    (void)cx;
+    const Binding *binding = take_object(args, &binding_class);
+    int64_t param = take_int(args);
+    if (param < 0 || param >= binding->module->params.count)
+        fail(PLAIT_ERR_INDEX, "binding.is_fixed: the module has %d parameters",
+             binding->module->params.count);
+    return (plait_any){PLAIT_BOOL, 0, {binding->is_fixed[param]}};
+}
+
 static plait_any explain(Context *cx, Args *args)
 {
     return any_from_text(binding_explain(cx, take_object(args, &binding_class)));
@@ -37,7 +48,11 @@ static plait_any source(Context *cx, Args *args)
 }
 
 const plait_registered module_functions[] = {
-    REGISTER("module.build", build_module),    REGISTER("module.from_program", build_program),
-    REGISTER("module.bind_dense", bind_dense), REGISTER("binding.explain", explain),
-    REGISTER("binding.source", source),        {0},
+    REGISTER("module.build", build_module),
+    REGISTER("module.from_program", build_program),
+    REGISTER("module.bind_dense", bind_dense),
+    REGISTER("binding.is_fixed", is_fixed),
+    REGISTER("binding.explain", explain),
+    REGISTER("binding.source", source),
+    {0},
 };

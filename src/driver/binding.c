@@ -1,7 +1,6 @@
 #include "driver/binding.h"
 
 #include "driver/overlap.h"
-#include "ir/cost.h"
 #include "ir/evaluate.h"
 
 #include <string.h>
@@ -27,12 +26,13 @@ typedef struct {
 typedef struct {
     Binding *binding;
     LIST(Lease) leases; /* by address */
+    Call *call;         /* in hand */
     Map sources;        /* from a host buffer or variable to its Patch */
 } Binder;
 
-static Range lease(Binder *b, const Buffer *buffer, Map *values)
+static Range lease(Binder *b, const Buffer *buffer, int64_t count)
 {
-    int64_t count = evaluate(&b->binding->cx.arena, values, buffer->shape[0]), low = 0;
+    int64_t low = 0;
     if (count > INT64_MAX / 4096)
         fail(PLAIT_ERR_MEMORY, "out of memory: an intermediate array has too many elements");
     int64_t bytes = count > 0 ? count * dtype_size(buffer->type.dtype) : 0;
@@ -85,41 +85,51 @@ static void add_argument(Binder *b, Call *call, const Expr *arg)
              source);
 }
 
-/* Runs the kernel's own host program. */
-static void add_launches(Binder *b, Call *call)
+static void add_launch(void *state, const Launch *launch)
 {
-    Binding *binding = b->binding;
-    const Kernel *kernel = call->kernel;
-    Map values = {0};
-    for (int i = 0; i < kernel->func.params.count; i++)
-        if (kernel->func.params.at[i].var)
-            assign_value(&binding->cx.arena, &values, kernel->func.params.at[i].var,
-                         (Bits)call->words.at[i].integer);
-    LaunchFunction *const *code = kernel->code;
-    EACH (each, kernel->func.body) {
-        const Stmt *stmt = *each;
-        if (stmt->kind == STMT_ALLOCATE) {
-            Patch shared = {.source = binding->module->params.count,
-                            .range = lease(b, stmt->allocate.buffer, &values)};
-            add_word(b, call, shared.range.low, &shared);
+    Binder *b = state;
+    PUSH(&b->binding->cx.arena, b->call->launches, *launch);
+    b->binding->work += launch->work;
+    b->binding->is_parallel |= launch->is_parallel;
+}
+
+static void add_memory(Binder *b, Call *call)
+{
+    const Outline *outline = &call->kernel->outline;
+    EACH (stmt, outline->func.body) {
+        if ((*stmt)->kind != STMT_ALLOCATE)
             continue;
-        }
-        int64_t work = evaluate(&binding->cx.arena, &values, stmt->launch.work);
-        Launch launch = {.code = *code++,
-                         .count = evaluate(&binding->cx.arena, &values, stmt->launch.extent)};
-        launch.scratch_bytes = evaluate(&binding->cx.arena, &values, stmt->launch.scratch_bytes);
-        launch.is_parallel = launch.count > 1 && work >= WORK_FOR_A_THREAD;
-        if (launch.count <= 0)
-            continue;
-        PUSH(&binding->cx.arena, call->launches, launch);
-        binding->work += work;
-        binding->is_parallel |= launch.is_parallel;
-        if (launch.scratch_bytes > binding->scratch_bytes)
-            binding->scratch_bytes = launch.scratch_bytes;
+        const Buffer *buffer = (*stmt)->allocate.buffer;
+        Range range = lease(b, buffer, outline_value(outline, call->words.at, buffer->shape[0]));
+        add_word(b, call, range.low, &(Patch){0, b->binding->module->params.count, range});
     }
-    EACH (stmt, kernel->func.body)
+    EACH (stmt, outline->func.body)
         if ((*stmt)->kind == STMT_ALLOCATE)
             end_lease(b, (*stmt)->allocate.buffer);
+    EACH (launch, outline->launches) {
+        int64_t bytes = outline_value(outline, call->words.at, (*launch)->launch.scratch_bytes);
+        if (bytes > b->binding->scratch_bytes)
+            b->binding->scratch_bytes = bytes;
+    }
+}
+
+static void add_outline(Binder *b, Call *call)
+{
+    const Outline *outline = &call->kernel->outline;
+    add_memory(b, call);
+    while (call->words.count < outline->words.count)
+        add_word(b, call, 0, NULL);
+    call->is_steered = outline->has_loops;
+    EACH (patch, call->patches)
+        call->is_steered |= outline->words.at[patch->word].steers;
+    b->call = call;
+    if (!call->is_steered) {
+        outline_follow(outline, call->words.at, add_launch, b);
+        return;
+    }
+    b->binding->is_steered = true;
+    EACH (launch, outline->launches)
+        b->binding->is_parallel |= !is_int((*launch)->launch.extent, 1);
 }
 
 static void add_source(Binder *b, const void *thing, int source, Range range)
@@ -135,7 +145,7 @@ static void run_host_program(Binding *binding)
     Binder b = {.binding = binding};
     for (int i = 0; i < host->params.count; i++) {
         Param param = host->params.at[i];
-        if (!is_counter(binding->module, &binding->module->params.at[i]))
+        if (!binding->is_fixed[i])
             add_source(&b, param.buffer ? (const void *)param.buffer : param.var, i,
                        binding->ranges[i]);
     }
@@ -143,18 +153,34 @@ static void run_host_program(Binding *binding)
         const Stmt *stmt = *each;
         if (stmt->kind == STMT_ALLOCATE) {
             add_source(&b, stmt->allocate.buffer, host->params.count,
-                       lease(&b, stmt->allocate.buffer, &binding->layouts.sizes));
+                       lease(&b, stmt->allocate.buffer,
+                             evaluate(&binding->cx.arena, &binding->layouts.sizes,
+                                      stmt->allocate.buffer->shape[0])));
         } else if (stmt->kind == STMT_FREE) {
             end_lease(&b, stmt->allocate.buffer);
         } else {
             Call call = {.kernel = binding->variant->kernels.of_groups.at[stmt->call.kernel]};
             EACH (arg, stmt->call.args)
                 add_argument(&b, &call, *arg);
-            if (call.kernel->code)
-                add_launches(&b, &call);
+            if (call.kernel->is_compiled)
+                add_outline(&b, &call);
             PUSH(&binding->cx.arena, binding->calls, call);
         }
     }
+}
+
+/* A program's parameters are also the first of its kernel. */
+static bool sizes_memory(Binding *binding, int position)
+{
+    const Module *module = binding->module;
+    const Expr *var = module->params.at[position].var;
+    EACH (param, module->params)
+        for (int axis = 0; param->buffer && axis < param->buffer->rank; axis++)
+            if (depends_on(&binding->cx, param->buffer->shape[axis], var) ||
+                depends_on(&binding->cx, param->buffer->strides[axis], var))
+                return true;
+    const Kernel *kernel = binding->variant->kernels.of_groups.at[0];
+    return kernel->is_compiled && kernel->outline.words.at[position].sizes_memory;
 }
 
 static void bind(Binding *binding, const plait_any *args, int count)
@@ -162,6 +188,7 @@ static void bind(Binding *binding, const plait_any *args, int count)
     Module *module = binding->module;
     check_arguments(binding, args, count);
     binding->variant = variant_for(module, &binding->layouts);
+    binding->is_fixed = NEW(&binding->cx.arena, bool, module->params.count);
     binding->ranges = NEW(&binding->cx.arena, Range, module->params.count);
     for (int param = 0; param < module->params.count; param++) {
         DLTensor *tensor = &binding->layouts.tensors[param];
@@ -171,6 +198,8 @@ static void bind(Binding *binding, const plait_any *args, int count)
                 tensor->strides[axis] = evaluate(&binding->cx.arena, &binding->layouts.sizes,
                                                  binding->variant->strides[param][axis]);
         }
+        binding->is_fixed[param] =
+            is_counter(module, &module->params.at[param]) && sizes_memory(binding, param);
         bool is_scalar = !module->params.at[param].buffer;
         binding->ranges[param] = is_scalar ? (Range){0, 0} : tensor_range(tensor);
     }

@@ -1,7 +1,8 @@
 /* binding.h: a module's host program, worked out for one set of layouts.
  *
  * Everything but the addresses and the scalars is computed when arguments are bound, so that a
- * run only adds those in and launches.
+ * run only adds those in and launches. Only a kernel that loops around launches, or steers by
+ * data or by a scalar, follows its outline at each run.
  */
 #ifndef PLAIT_DRIVER_BINDING_H
 #define PLAIT_DRIVER_BINDING_H
@@ -23,16 +24,11 @@ typedef struct {
 } Patch;
 
 typedef struct {
-    LaunchFunction *code;
-    int64_t count, scratch_bytes;
-    bool is_parallel;
-} Launch;
-
-typedef struct {
     const Kernel *kernel;
     LIST(plait_word) words;
     LIST(Patch) patches;
     LIST(Launch) launches;
+    bool is_steered; /* its launches are not known until it runs */
 } Call;
 
 struct plait_binding {
@@ -41,13 +37,14 @@ struct plait_binding {
     Module *module;
     const Variant *variant;
     Layouts layouts;
-    Range *ranges; /* of each tensor, from its first element */
+    Range *ranges;  /* of each tensor, from its first element */
+    bool *is_fixed; /* for each parameter: an integer that sizes memory, so a run keeps its value */
     LIST(Call) calls;
     int64_t workspace_bytes;
     int64_t scratch_bytes; /* for each thread */
     int64_t work;
-    bool is_parallel;
-    bool is_runnable; /* it was bound to arguments */
+    bool is_parallel, is_steered; /* some call is */
+    bool is_runnable;             /* it was bound to arguments */
 };
 
 extern const Class binding_class;

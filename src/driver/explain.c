@@ -97,16 +97,16 @@ const char *binding_explain(Context *cx, const Binding *binding)
     for (int i = 0; i < count; i++) {
         const Call *call = &binding->calls.at[i];
         Totals totals = totals_of(&x, binding->variant->plan.groups.at[i]);
-        bool is_parallel = false;
+        bool is_parallel = call->is_steered;
         EACH (launch, call->launches)
             is_parallel |= launch->is_parallel;
         text_add(&text,
                  "\nkernel %d: reads %" PRId64 " bytes, writes %" PRId64 " bytes, %" PRId64
                  " flops, %s\n",
                  i, totals.read, totals.written, totals.flops,
-                 !call->kernel->code ? "interpreted"
-                 : is_parallel       ? "on all threads"
-                                     : "on one thread");
+                 !call->kernel->is_compiled ? "interpreted"
+                 : is_parallel              ? "on all threads"
+                                            : "on one thread");
         add_section(&text, "schedule", call->kernel->trace);
         add_section(&text, "loops", call->kernel->loops);
     }

@@ -85,42 +85,11 @@ static void make_interpreted(Maker *m, Func func)
     if (m->backend == BACKEND_CPU_SIM)
         lower_func(&m->work, &m->target, &func, true);
     made.func = func;
+    made.repeats_stores = func.repeats_stores;
     adopt(m, &m->work, made);
 }
 
 /* ---- Compiled kernels ---- */
-
-/* The host program alone, so that the rest of the IR can be freed. */
-static Func outline(Context *cx, const Func *func)
-{
-    Rewriter importer = {.cx = cx, .imports = true};
-    Func host = {.repeats_stores = func->repeats_stores};
-    EACH (param, func->params) {
-        const char *name = format(&cx->arena, "p%d", host.params.count);
-        const Expr *var = ex_var(cx, name, param->var ? param->var->type : scalar_type(U64));
-        if (param->var)
-            rewrite_as(&importer, param->var, var);
-        PUSH(&cx->arena, host.params, (Param){.var = var});
-    }
-    EACH (each, func->body) {
-        const Stmt *stmt = *each;
-        if (stmt->kind == STMT_ALLOCATE) {
-            const Buffer *buffer = stmt->allocate.buffer;
-            const Expr *count = rewrite(&importer, buffer->shape[0]);
-            PUSH(
-                &cx->arena, host.body,
-                stmt_allocate(cx, buffer_new(cx, "shared", buffer->type, SCOPE_SHARED, &count, 1)));
-            continue;
-        }
-        Stmt launch = {.kind = STMT_LAUNCH};
-        launch.launch.var = ex_var(cx, "task", scalar_type(INDEX));
-        launch.launch.extent = rewrite(&importer, stmt->launch.extent);
-        launch.launch.work = rewrite(&importer, stmt->launch.work);
-        launch.launch.scratch_bytes = rewrite(&importer, stmt->launch.scratch_bytes);
-        PUSH(&cx->arena, host.body, stmt_new(cx, launch));
-    }
-    return host;
-}
 
 /* Take the kernel that has this key, if there is one. */
 static bool reuse(Maker *m, const char *key)
@@ -136,7 +105,9 @@ static bool reuse(Maker *m, const char *key)
 static void add_pending(Maker *m, const Func *lowered, Kernel made)
 {
     Kernel *kernel = adopt(m, &(Context){0}, made);
-    kernel->func = outline(&kernel->cx, lowered);
+    kernel->is_compiled = true;
+    kernel->outline = outline_of(&kernel->cx, &m->work, lowered);
+    kernel->repeats_stores = lowered->repeats_stores;
     const char **texts[] = {&kernel->name, &kernel->key, &kernel->trace, &kernel->loops,
                             &kernel->source};
     for (int i = 0; i < COUNT_OF(texts); i++)
@@ -166,14 +137,6 @@ static void make_compiled(Maker *m, Func func)
     add_pending(m, &func, made);
 }
 
-static int count_launches(const Kernel *kernel)
-{
-    int count = 0;
-    EACH (stmt, kernel->func.body)
-        count += (*stmt)->kind == STMT_LAUNCH;
-    return count;
-}
-
 static void compile_pending(Maker *m)
 {
     Text source = {.arena = &m->arena};
@@ -181,7 +144,7 @@ static void compile_pending(Maker *m)
     text_add(&source, "%s", c_preamble());
     EACH (kernel, m->pending) {
         text_add(&source, "%s", (*kernel)->source);
-        for (int i = 0; i < count_launches(*kernel); i++)
+        for (int i = 0; i < (*kernel)->outline.launches.count; i++)
             PUSH(&m->arena, names, c_launch_name(&m->arena, (*kernel)->name, i));
     }
     if (dump_wanted("emit"))
@@ -189,9 +152,8 @@ static void compile_pending(Maker *m)
     NativeFunction **functions = NEW(&m->arena, NativeFunction *, names.count);
     native_load(&m->arena, &m->target, source.data, names.count, names.at, functions);
     EACH (kernel, m->pending) {
-        (*kernel)->code = NEW(&(*kernel)->cx.arena, LaunchFunction *, count_launches(*kernel));
-        for (int i = 0; i < count_launches(*kernel); i++)
-            (*kernel)->code[i] = (LaunchFunction *)*functions++;
+        for (int i = 0; i < (*kernel)->outline.launches.count; i++)
+            (*kernel)->outline.code[i] = (LaunchFunction *)*functions++;
         share_kernel(*kernel);
     }
 }
@@ -225,13 +187,14 @@ static void make_program(Maker *m)
     dump_func(cx, func, "schedule");
     if (m->backend != BACKEND_INTERP)
         lower_func(cx, &m->target, func, m->backend == BACKEND_CPU_SIM);
-    Kernel made = {.func = *func, .name = "kernel", .trace = "", .loops = "", .source = ""};
+    Kernel made = {.name = "kernel", .trace = "", .loops = "", .source = ""};
     if (m->backend != BACKEND_CPU) {
+        made.func = *func;
         adopt(m, cx, made);
         return;
     }
     made.source = emit_c(cx, &m->target, func, made.name);
-    Func host = outline(cx, func);
+    Func host = outline_of(cx, cx, func).func;
     made.key = format(&cx->arena, "%s%s%s", m->settings, func_text(cx, &host), made.source);
     if (!reuse(m, made.key))
         add_pending(m, func, made);

@@ -2,7 +2,7 @@
 #ifndef PLAIT_DRIVER_KERNEL_H
 #define PLAIT_DRIVER_KERNEL_H
 
-#include "emit/c.h"
+#include "driver/outline.h"
 #include "graph/plan.h"
 
 typedef enum {
@@ -14,10 +14,10 @@ typedef enum {
 
 typedef struct {
     Context cx;
-    /* All of an interpreted kernel. Of a compiled one, only the parameters, the shared buffers
-     * and the launches without their bodies: its host program. */
-    Func func;
-    LaunchFunction **code; /* for each launch; NULL if it is interpreted */
+    bool is_compiled;
+    Func func;       /* if it is interpreted */
+    Outline outline; /* if it is compiled */
+    bool repeats_stores;
     const char *name, *key;
     const char *trace, *loops, *source;
     bool is_shared; /* with every module that needs it, for good */

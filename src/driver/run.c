@@ -15,6 +15,7 @@ typedef struct {
     const plait_word *words;
     char *scratch;
     int64_t scratch_pitch;
+    int threads;
 } Job;
 
 static void run_share(void *state, int thread, int64_t begin, int64_t end)
@@ -22,6 +23,17 @@ static void run_share(void *state, int thread, int64_t begin, int64_t end)
     const Job *job = state;
     if (begin < end)
         job->launch->code(job->words, begin, end, job->scratch + thread * job->scratch_pitch);
+}
+
+static void run_launch(void *state, const Launch *launch)
+{
+    Job *job = state;
+    job->launch = launch;
+    if (launch->is_parallel && job->threads > 1)
+        parallel_for(launch->count < job->threads ? (int)launch->count : job->threads,
+                     launch->count, run_share, job);
+    else
+        launch->code(job->words, 0, launch->count, job->scratch);
 }
 
 static plait_status run_interpreted(const Call *call, const plait_word *words,
@@ -47,7 +59,7 @@ static plait_status run_interpreted(const Call *call, const plait_word *words,
 }
 
 /* `sources` ends with the workspace. */
-static plait_status run_call(const Call *call, const plait_word *sources, Job job, int threads)
+static plait_status run_call(const Call *call, const plait_word *sources, Job job)
 {
     plait_word words[call->words.count + 1];
     for (int i = 0; i < call->words.count; i++)
@@ -55,17 +67,13 @@ static plait_status run_call(const Call *call, const plait_word *sources, Job jo
     EACH (patch, call->patches)
         words[patch->word].integer = (int64_t)((uint64_t)words[patch->word].integer +
                                                (uint64_t)sources[patch->source].integer);
-    if (!call->kernel->code)
+    if (!call->kernel->is_compiled)
         return run_interpreted(call, words, sources);
     job.words = words;
-    EACH (launch, call->launches) {
-        job.launch = launch;
-        if (launch->is_parallel && threads > 1)
-            parallel_for(launch->count < threads ? (int)launch->count : threads, launch->count,
-                         run_share, &job);
-        else
-            launch->code(words, 0, launch->count, job.scratch);
-    }
+    if (call->is_steered)
+        outline_follow(&call->kernel->outline, words, run_launch, &job);
+    EACH (launch, call->launches)
+        run_launch(&job, launch);
     return PLAIT_OK;
 }
 
@@ -87,10 +95,12 @@ static plait_status run_calls(const Binding *binding, plait_word *sources, int c
     if (!workspace)
         return out_of_memory(bytes);
     sources[count].pointer = workspace;
-    Job job = {.scratch = workspace + binding->workspace_bytes, .scratch_pitch = pitch};
+    Job job = {.scratch = workspace + binding->workspace_bytes,
+               .scratch_pitch = pitch,
+               .threads = threads};
     plait_status status = PLAIT_OK;
     for (int i = 0; i < binding->calls.count && status == PLAIT_OK; i++)
-        status = run_call(&binding->calls.at[i], sources, job, threads);
+        status = run_call(&binding->calls.at[i], sources, job);
     if (workspace != on_stack)
         plait_free(workspace, bytes);
     count_events(LAUNCHES, binding->calls.count);

@@ -128,8 +128,8 @@ static void build_from_graph(const Module *module, Variant *variant)
     make_kernels(plan, module->backend, &variant->kernels);
     variant->host = plan->host;
     for (int param = 0; param < module->graph->arguments.count; param++)
-        variant->in_place[param] = plan_allows_in_place(plan, param) &&
-                                   !LAST(variant->kernels.of_groups)->func.repeats_stores;
+        variant->in_place[param] =
+            plan_allows_in_place(plan, param) && !LAST(variant->kernels.of_groups)->repeats_stores;
 }
 
 static void expect_value(Context *cx, Layouts *layouts, const Expr *size)

@@ -2,6 +2,7 @@
 #include "emit/c.h"
 
 #include "emit/writer.h"
+#include "lower/launch.h"
 
 #include <inttypes.h>
 
@@ -19,8 +20,10 @@ const char *c_preamble(void)
            "#define ANY_256(m) __builtin_ia32_pmovmskb256((bytes256)(m))\n"
            "#if __clang__\n"
            "#define SHUFFLE(I, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n"
+           "#define HIDE(x) ({ __typeof__(x) h = x; __asm__(\"\" : \"+r\"(h)); h; })\n"
            "#else\n"
            "#define SHUFFLE(I, a, b, ...) __builtin_shuffle(a, b, (I){__VA_ARGS__})\n"
+           "#define HIDE(x) x\n"
            "#endif\n"
            "#if __clang_major__ >= 17\n"
            "#define FMA_128(p, a, b, c) __builtin_elementwise_fma(a, b, c)\n"
@@ -133,7 +136,7 @@ static void write_argument(Writer *w, const Map *used, Param param, int position
     }
 }
 
-static void write_launch(Writer *w, const Func *func, Stmt *launch, const char *name)
+static void write_launch(Writer *w, const Launches *found, Stmt *launch, const char *name)
 {
     Context *cx = w->cx;
     Map used = {0};
@@ -143,12 +146,8 @@ static void write_launch(Writer *w, const Func *func, Stmt *launch, const char *
                 *node);
     write_line(w, "\nvoid %s(const u64 *args, i64 begin, i64 end, char *scratch)\n{", name);
     w->depth++;
-    int position = 0;
-    EACH (param, func->params)
-        write_argument(w, &used, *param, position++);
-    EACH (stmt, func->body)
-        if ((*stmt)->kind == STMT_ALLOCATE)
-            write_argument(w, &used, (Param){.buffer = (*stmt)->allocate.buffer}, position++);
+    for (int i = 0; i < found->arguments.count; i++)
+        write_argument(w, &used, found->arguments.at[i], i);
     write_body(w, launch->otherwise);
     if (is_int(launch->launch.extent, 1))
         write_body(w, launch->body);
@@ -170,9 +169,8 @@ const char *emit_c(Context *cx, const Target *target, const Func *func, const ch
                 .target = target,
                 .declarations = {.arena = &cx->arena},
                 .code = {.arena = &cx->arena}};
-    int launches = 0;
-    EACH (stmt, func->body)
-        if ((*stmt)->kind == STMT_LAUNCH)
-            write_launch(&w, func, *stmt, c_launch_name(&cx->arena, kernel, launches++));
+    Launches found = launches_of(cx, func);
+    for (int i = 0; i < found.launches.count; i++)
+        write_launch(&w, &found, found.launches.at[i], c_launch_name(&cx->arena, kernel, i));
     return say(&w, "\n%s%s", text_string(&w.declarations), text_string(&w.code));
 }

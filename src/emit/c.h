@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "ir/stmt.h"
 
-/* What each launch becomes. `args` holds the function's parameters and then its shared buffers,
- * in order. It runs the iterations [begin, end), of which there is at least one. */
+/* What each launch becomes. `args` holds the arguments that lower/launch.h lists.
+ * It runs the iterations [begin, end), of which there is at least one. */
 typedef void LaunchFunction(const plait_word *args, int64_t begin, int64_t end, char *scratch);
 
 /* Once at the top of a file. */

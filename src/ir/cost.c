@@ -22,19 +22,31 @@ int body_cost(Context *cx, Body body, const Expr *var)
     return cost;
 }
 
-static const Expr *work_in(Rewriter *at_start, Body body, const Expr *var)
+static const Expr *typical_extent(Rewriter *halfway, const Expr *extent)
 {
-    Context *cx = at_start->cx;
+    enum { LONG_LOOP = 256 };
+    Exprs nodes = nodes_of(halfway->cx, extent);
+    EACH (node, nodes)
+        if ((*node)->op == OP_LOAD || dtype_is((*node)->type.dtype, KIND_FLOAT))
+            return ix(halfway->cx, LONG_LOOP);
+    return rewrite(halfway, extent);
+}
+
+static const Expr *work_in(Rewriter *halfway, Body body, const Expr *var)
+{
+    Context *cx = halfway->cx;
     const Expr *work = ix(cx, 0);
     EACH (each, body) {
         Stmt *stmt = *each;
         if (stmt->kind == STMT_LOOP) {
-            rewrite_as(at_start, stmt->loop.var, ix(cx, 0));
-            const Expr *extent = rewrite(at_start, stmt->loop.extent);
+            const Expr *extent = typical_extent(halfway, stmt->loop.extent);
+            rewrite_as(halfway, stmt->loop.var, ix_div(cx, ix_offset(cx, extent, -1), ix(cx, 2)));
             work =
-                ix_add(cx, work, ix_mul(cx, extent, work_in(at_start, stmt->body, stmt->loop.var)));
+                ix_add(cx, work, ix_mul(cx, extent, work_in(halfway, stmt->body, stmt->loop.var)));
         } else if (stmt->kind == STMT_IF) {
-            work = ix_add(cx, work, work_in(at_start, stmt->body, var));
+            work = ix_add(cx, work,
+                          ix_max(cx, work_in(halfway, stmt->body, var),
+                                 work_in(halfway, stmt->otherwise, var)));
         } else if (stmt->kind != STMT_ALLOCATE) {
             work = ix_offset(cx, work, body_cost(cx, body_of(cx, stmt), var));
         }

@@ -14,8 +14,8 @@ enum { SHORT_AXIS = 4 };
  * `var` unless that is NULL. Moving a byte of an argument counts as much as an op. */
 int body_cost(Context *cx, Body body, const Expr *var);
 
-/* Of running `body`, one element at a time. Each loop is taken to be as long as it is the first
- * time that it runs. */
+/* Of running `body`, one element at a time. Each loop is taken to be as long as it is halfway
+ * through those around it, and one whose extent is read from memory to be long. */
 const Expr *body_work(Context *cx, Body body);
 
 #endif

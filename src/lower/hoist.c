@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "ir/index.h"
+#include "lower/launch.h"
 
 typedef struct Level {
     struct Level *outer;
@@ -212,9 +213,8 @@ static void hoist_stmt(Hoister *h, Stmt *stmt)
 void hoist_values(Context *cx, const Target *target, Func *func)
 {
     (void)target;
-    EACH (launch, func->body) {
-        if ((*launch)->kind != STMT_LAUNCH)
-            continue;
+    Body launches = launches_of(cx, func).launches;
+    EACH (launch, launches) {
         Hoister h = {.cx = cx};
         h.outermost = open_level(&h, &(*launch)->otherwise, false);
         hoist_body(&h, &(*launch)->body, (*launch)->launch.var);

@@ -1,36 +1,99 @@
-/* launch.c: divide a function into launches.
+/* launch.c: divide a function into launches and the host program that starts them.
  *
- * An outermost parallel loop, with any directly inside it, becomes one launch. Each run of other
- * statements becomes a launch of one iteration. A parallel loop deeper down runs serially.
+ * An outermost parallel loop, with any directly inside it, becomes one launch. The serial loops and
+ * the ifs around it stay with the host. Each run of other statements becomes a launch of one
+ * iteration. A parallel loop inside a launch runs serially.
+ * Leaves: a host that computes only indices, from parameters, its loops and shared cells.
  */
-#include "lower/passes.h"
+#include "lower/launch.h"
 
+#include "base/text.h"
 #include "ir/cost.h"
 #include "ir/index.h"
+#include "lower/passes.h"
+
+/* Work is counted for code that runs in vectors. Without them it takes about this much longer. */
+enum { SCALAR_SLOWDOWN = 8 };
+
+typedef struct {
+    Context *cx;
+    Body allocations;
+} Divider;
 
 static bool is_parallel(const Stmt *stmt)
 {
     return stmt->kind == STMT_LOOP && stmt->loop.kind == LOOP_PARALLEL;
 }
 
+static bool is_vectorized(const Stmt *stmt)
+{
+    return stmt->kind == STMT_LOOP && stmt->loop.kind == LOOP_VECTORIZED;
+}
+
+static const Expr *work_of(Context *cx, Stmt *stmt)
+{
+    int slowdown = SCALAR_SLOWDOWN;
+    Body all = body_flatten(cx, body_of(cx, stmt));
+    EACH (each, all)
+        slowdown = is_vectorized(*each) ? 1 : slowdown;
+    return ix_scale(cx, body_work(cx, body_of(cx, stmt)), slowdown);
+}
+
+/* Whether `stmt` is, or holds, a parallel loop that may have work for more than one thread. */
+static bool needs_threads(Context *cx, Stmt *stmt)
+{
+    if (is_parallel(stmt))
+        return work_of(cx, stmt)->max >= WORK_FOR_A_THREAD;
+    if (is_vectorized(stmt))
+        return false;
+    EACH (inner, stmt->body)
+        if (needs_threads(cx, *inner))
+            return true;
+    EACH (inner, stmt->otherwise)
+        if (needs_threads(cx, *inner))
+            return true;
+    return false;
+}
+
+static bool host_can_compute(Context *cx, const Expr *formula)
+{
+    Exprs nodes = nodes_of(cx, formula);
+    EACH (node, nodes) {
+        Dtype dtype = (*node)->type.dtype;
+        if ((*node)->op == OP_LOAD || ((*node)->arity > 0 && dtype != INDEX && dtype != BOOL) ||
+            dtype_is(dtype, KIND_FLOAT))
+            return false;
+    }
+    return true;
+}
+
+/* ---- Launches ---- */
+
 static Stmt *new_launch(Context *cx, const Expr *var, const Expr *extent, const Expr *work)
 {
     return stmt_new(cx, (Stmt){.kind = STMT_LAUNCH, .launch = {var, extent, work, ix(cx, 0)}});
 }
 
-static Stmt *launch_of(Context *cx, Stmt *loop)
+/* Whether the parallel loop `inner` and those around it make a rectangle. */
+static bool extends(Context *cx, Body loops, const Stmt *inner)
+{
+    const Expr *extent = inner->loop.extent;
+    return extent == inner->loop.var->var->extent && extent->min >= 0 &&
+           host_can_compute(cx, extent) && !depends_on_any(cx, extent, loop_vars(cx, loops));
+}
+
+static Stmt *launch_of(Context *cx, Stmt *loop, const Expr *work)
 {
     Body loops = body_of(cx, loop);
     const Expr *count = loop->loop.extent;
-    for (Body body = loop->body; body.count == 1 && is_parallel(body.at[0]);
+    for (Body body = loop->body;
+         body.count == 1 && is_parallel(body.at[0]) && extends(cx, loops, body.at[0]);
          body = body.at[0]->body) {
-        if (body.at[0]->loop.extent != body.at[0]->loop.var->var->extent)
-            break;
         PUSH(&cx->arena, loops, body.at[0]);
         count = ix_mul(cx, count, body.at[0]->loop.extent);
     }
     const Expr *position = loops.count > 1 ? ex_loop_var(cx, "task", count) : loop->loop.var;
-    Stmt *launch = new_launch(cx, position, count, body_work(cx, body_of(cx, loop)));
+    Stmt *launch = new_launch(cx, position, count, work);
     for (int i = loops.count - 1; i >= 0 && loops.count > 1; i--) {
         const Expr *extent = loops.at[i]->loop.extent;
         const Expr *rest = i > 0 ? ix_div(cx, position, extent) : ix(cx, 0);
@@ -43,26 +106,103 @@ static Stmt *launch_of(Context *cx, Stmt *loop)
     return launch;
 }
 
+/* ---- The host program ---- */
+
+typedef struct {
+    Body steps;
+    Stmt *serial; /* the last of them, if that is a launch of one iteration */
+} Sequence;
+
+static void add_serial(Context *cx, Sequence *host, Stmt *stmt)
+{
+    if (!host->serial) {
+        host->serial = new_launch(cx, ex_loop_var(cx, "task", ix(cx, 1)), ix(cx, 1), ix(cx, 0));
+        PUSH(&cx->arena, host->steps, host->serial);
+    }
+    PUSH(&cx->arena, host->serial->body, stmt);
+    host->serial->launch.work = ix_add(cx, host->serial->launch.work, work_of(cx, stmt));
+}
+
+/* An extent or a condition that depends on data is computed by a launch, into a shared cell. */
+static const Expr *for_host(Divider *d, Sequence *host, const Expr *formula)
+{
+    Context *cx = d->cx;
+    if (host_can_compute(cx, formula))
+        return formula;
+    const char *name = format(&cx->arena, "cell%d", d->allocations.count);
+    Buffer *buffer = buffer_new(cx, name, scalar_type(I64), SCOPE_TEMPORARY, NULL, 0);
+    const Expr *cell = ex_load(cx, buffer, NULL, NULL);
+    PUSH(&cx->arena, d->allocations, stmt_allocate(cx, buffer));
+    add_serial(cx, host, stmt_store(cx, cell, ex_cast(cx, I64, formula)));
+    cell = ex_cast(cx, INDEX, cell);
+    return formula->type.dtype == BOOL ? ix_less(cx, ix(cx, 0), cell) : cell;
+}
+
+static Body divide(Divider *d, Body body, bool is_outermost)
+{
+    Context *cx = d->cx;
+    Sequence host = {0};
+    EACH (each, body) {
+        Stmt *stmt = *each;
+        if (stmt->kind == STMT_ALLOCATE) {
+            body_insert(cx, &d->allocations, 0, stmt);
+            continue;
+        }
+        if (!(is_outermost && is_parallel(stmt)) && !needs_threads(cx, stmt)) {
+            add_serial(cx, &host, stmt);
+            continue;
+        }
+        const Expr *work = is_parallel(stmt) ? work_of(cx, stmt) : NULL;
+        const Expr **formula = stmt->kind == STMT_IF ? &stmt->condition : &stmt->loop.extent;
+        *formula = for_host(d, &host, *formula);
+        if (work) {
+            stmt = launch_of(cx, stmt, work);
+        } else {
+            stmt->body = divide(d, stmt->body, false);
+            stmt->otherwise = divide(d, stmt->otherwise, false);
+        }
+        PUSH(&cx->arena, host.steps, stmt);
+        host.serial = NULL;
+    }
+    return host.steps;
+}
+
 void form_launches(Context *cx, const Target *target, Func *func)
 {
     (void)target;
-    Body launches = {0};
-    Stmt *serial = NULL;
-    EACH (each, func->body) {
+    Divider d = {.cx = cx};
+    Body steps = divide(&d, func->body, true);
+    body_extend(cx, &d.allocations, steps);
+    func->body = d.allocations;
+}
+
+/* ---- What was formed ---- */
+
+static void add_launches(Context *cx, Launches *found, Map *passed, Body body)
+{
+    EACH (each, body) {
         Stmt *stmt = *each;
-        if (stmt->kind == STMT_ALLOCATE) {
-            body_insert(cx, &launches, 0, stmt);
-        } else if (is_parallel(stmt)) {
-            PUSH(&cx->arena, launches, launch_of(cx, stmt));
-            serial = NULL;
-        } else {
-            if (!serial) {
-                serial = new_launch(cx, ex_loop_var(cx, "task", ix(cx, 1)), ix(cx, 1), ix(cx, 0));
-                PUSH(&cx->arena, launches, serial);
-            }
-            PUSH(&cx->arena, serial->body, stmt);
-            serial->launch.work = ix_add(cx, serial->launch.work, body_work(cx, body_of(cx, stmt)));
+        if (stmt->kind == STMT_LAUNCH) {
+            PUSH(&cx->arena, found->launches, stmt);
+            continue;
         }
+        if (stmt->kind == STMT_ALLOCATE)
+            PUSH(&cx->arena, found->arguments, (Param){.buffer = stmt->allocate.buffer});
+        /* The copies that unrolling makes of a loop share its variable. */
+        if (stmt->kind == STMT_LOOP && !map_get(passed, stmt->loop.var)) {
+            map_put(&cx->arena, passed, stmt->loop.var, stmt);
+            PUSH(&cx->arena, found->arguments, (Param){.var = stmt->loop.var});
+        }
+        add_launches(cx, found, passed, stmt->body);
+        add_launches(cx, found, passed, stmt->otherwise);
     }
-    func->body = launches;
+}
+
+Launches launches_of(Context *cx, const Func *func)
+{
+    Launches found = {0};
+    EACH (param, func->params)
+        PUSH(&cx->arena, found.arguments, *param);
+    add_launches(cx, &found, &(Map){0}, func->body);
+    return found;
 }

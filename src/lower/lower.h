@@ -1,8 +1,9 @@
 /* lower.h: from a scheduled function to one that a renderer only has to spell.
  *
- * What is left is a list of launches and the buffers that they share. Inside a launch are serial
- * loops, ifs, stores, and lets whose operands are all variables or constants. Buffers are flat,
- * vectors and masks are explicit, and every op is one that the target has.
+ * What is left is launches, the host's loops and ifs around them, and the buffers that they share.
+ * Inside a launch are serial loops, ifs, stores, and lets whose operands are all variables or
+ * constants. Buffers are flat, vectors and masks are explicit, and every op is one that the target
+ * has.
  */
 #ifndef PLAIT_LOWER_LOWER_H
 #define PLAIT_LOWER_LOWER_H

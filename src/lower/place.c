@@ -31,13 +31,16 @@ static void find_uses(Placer *p, Body body, Body around)
     EACH (each, body) {
         Stmt *stmt = *each;
         Body deeper = {around.at, around.count, around.count};
-        if (stmt->kind == STMT_LOOP || stmt->kind == STMT_LAUNCH)
+        /* The host's loops are not counted: what two launches share lives outside them all. */
+        if (stmt->kind == STMT_LAUNCH || (stmt->kind == STMT_LOOP && around.count > 0))
             PUSH(arena, deeper, stmt);
         find_uses(p, stmt->body, deeper);
         find_uses(p, stmt->otherwise, deeper);
-        Exprs nodes =
-            stmt->kind == STMT_STORE ? body_nodes(p->cx, body_of(p->cx, stmt)) : (Exprs){0};
-        EACH (node, nodes) {
+        NodeSet nodes = {0};
+        ExprSlots slots = stmt->kind == STMT_PREFETCH ? (ExprSlots){0} : stmt_slots(p->cx, stmt);
+        EACH (slot, slots)
+            collect_nodes(p->cx, &nodes, **slot);
+        EACH (node, nodes.list) {
             Uses *uses = (*node)->op == OP_LOAD ? map_get(&p->uses, (*node)->buffer) : NULL;
             if (uses)
                 PUSH(arena, *uses, (Use){*node, around});
@@ -65,6 +68,16 @@ static const Expr *reach_of(Context *cx, const Expr *index, Exprs vars)
     return ix_offset(cx, index, 1);
 }
 
+/* Memory is set aside before anything runs, so its size can name only parameters. */
+static const Expr *known_in_advance(Context *cx, const Expr *extent)
+{
+    Exprs nodes = nodes_of(cx, extent);
+    EACH (node, nodes)
+        if ((*node)->op == OP_LOAD || ((*node)->op == OP_VAR && (*node)->var->extent))
+            return extent->max < INT64_MAX ? ix(cx, extent->max) : NULL;
+    return extent;
+}
+
 /* The part of a buffer that one iteration at some depth touches. */
 typedef struct {
     const Expr **starts, **extents;
@@ -82,6 +95,7 @@ static Window window_at(Context *cx, const Buffer *buffer, Uses uses, int depth)
             Exprs vars = vars_below(cx, &uses.at[i], depth);
             const Expr *moving = ix_terms_with(cx, index, vars), *fixed = ix_sub(cx, index, moving);
             const Expr *reach = reach_of(cx, moving, vars);
+            reach = reach ? known_in_advance(cx, reach) : NULL;
             extent = reach && (!start || start == fixed) ? ix_max(cx, extent, reach) : NULL;
             start = fixed;
         }

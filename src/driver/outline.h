@@ -1,0 +1,41 @@
+/* outline.h: the host program of a compiled kernel: its memory, and the launches that it starts.
+ *
+ * It computes on the words that its launches are passed (lower/launch.h), and takes no memory to
+ * run. Where it depends on sizes alone, a binding follows it once and keeps the launches.
+ */
+#ifndef PLAIT_DRIVER_OUTLINE_H
+#define PLAIT_DRIVER_OUTLINE_H
+
+#include "emit/c.h"
+
+typedef struct {
+    bool sizes_memory; /* a shared buffer or a thread's scratch depends on it */
+    bool steers;       /* a condition, or the extent of a loop or launch, does */
+} WordUse;
+
+typedef struct {
+    Func func;     /* its launches have no bodies, and every parameter is a variable */
+    Body launches; /* by number */
+    Map numbers;   /* of each launch, and of the word of each variable and shared buffer */
+    LIST(WordUse) words;
+    bool has_loops;
+    LaunchFunction **code; /* for each launch */
+} Outline;
+
+/* Lies in `cx`, so that the rest of the IR can be freed. */
+Outline outline_of(Context *cx, Context *lowered_cx, const Func *lowered);
+
+int64_t outline_value(const Outline *outline, const plait_word *words, const Expr *formula);
+
+typedef struct {
+    LaunchFunction *code;
+    int64_t count, work;
+    bool is_parallel;
+} Launch;
+
+typedef void LaunchVisitor(void *state, const Launch *launch);
+
+/* Visit each launch that is not empty. The words of loop variables are set on the way. */
+void outline_follow(const Outline *outline, plait_word *words, LaunchVisitor *visit, void *state);
+
+#endif
