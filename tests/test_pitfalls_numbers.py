@@ -89,6 +89,14 @@ def test_signed_zeros(jit):
         assert_bits(np.stack(extremes(x)), [-0.0, 0.0])
 
 
+def test_choosing_minus_zero_is_not_a_maximum(jit):
+    def choose(x):
+        return np.where(x < 0, -0.0, x), np.where(x > 0, -0.0, x)
+
+    for dtype in (F32, np.float64):
+        check_table(jit, choose, dtype, [0, 0, 0], [-1, -0.0, -1], [1, 1, -0.0])
+
+
 def test_no_unsafe_algebra(jit):
     rows = [inf, nan, nan, nan], [nan, nan, nan, nan], [-2, -0.0, 0, 1], [0, 0, 0, nan]
     check_table(jit, lambda x: (x * 0, x - x, x / x), F32, *rows)

@@ -137,6 +137,14 @@ const char *pinned(Writer *w, Type type, const char *text)
     return entry->value;
 }
 
+/* clang 14 takes x < 0 ? -0.0 : x for a maximum, which is wrong at +0, if it sees the constant. */
+static const char *operand_text(Writer *w, Dtype dtype, Bits bits)
+{
+    if ((dtype != F32 && dtype != F64) || bits != (Bits)1 << (dtype_bits(dtype) - 1))
+        return constant_text(w, dtype, bits);
+    return say(w, "PUN(%s, HIDE((u%d)0x%" PRIx64 "))", scalar_name(dtype), dtype_bits(dtype), bits);
+}
+
 const char *atom_text(Writer *w, const Expr *e)
 {
     if (!is_const(e)) {
@@ -146,9 +154,9 @@ const char *atom_text(Writer *w, const Expr *e)
     }
     Type type = e->type;
     if (type.lanes == 1)
-        return constant_text(w, type.dtype, e->bits);
+        return operand_text(w, type.dtype, e->bits);
     if (type.dtype != BOOL)
-        return say(w, "SPLAT(%s, %s)", type_name(w, type), constant_text(w, type.dtype, e->bits));
+        return say(w, "SPLAT(%s, %s)", type_name(w, type), operand_text(w, type.dtype, e->bits));
     return say(w, has_mask_registers(w) ? "(%s)%d" : "SPLAT(%s, %d)", type_name(w, type),
                -(int)e->bits);
 }
