@@ -8,7 +8,7 @@ import pytest
 
 import plait
 from agreement import assert_same, sample
-from plait import _torch
+from plait import _jax, _torch
 
 X = sample((4, 6))
 affine = plait.jit(lambda x: x * 2 + 1)
@@ -37,6 +37,15 @@ def test_torch_layouts_and_dtypes(torch):
 
 def test_a_numpy_array_beside_a_tensor_gives_a_tensor(torch):
     torch.testing.assert_close(plait.add(X, torch.ones(6)), torch.from_numpy(X + 1))
+
+
+def test_torchs_own_functions_are_refused_but_its_operators_defer(torch):
+    x = torch.ones(3)
+    for function, text in [(torch.exp, "function of plait"), (lambda x: torch.rand(3), "once")]:
+        with pytest.raises((TypeError, NotImplementedError), match=text):
+            plait.jit(function)(x)
+    mixed = plait.jit(lambda x: (torch.ones(3) + x) * (torch.ones(3) < x) + torch.ones(3) ** x)
+    assert mixed(x * 2).tolist() == [4, 4, 4]
 
 
 def test_torch_dtypes_are_accepted(torch):
@@ -130,6 +139,13 @@ def test_jax(jax, dtype):
 def test_jax_does_not_narrow_a_result(jax):
     result = plait.sum(jax.numpy.full(4, 2**30))
     assert_same(np.asarray(result), np.int64(2**32))
+
+
+def test_results_reach_jax_by_its_public_route_too(jax, monkeypatch):
+    monkeypatch.setattr(_jax, "_has_direct", lambda jax: False)
+    result = plait.jit(lambda x: x.T.astype("int64") << 40)(jax.numpy.eye(2, 3))
+    assert isinstance(result, jax.Array)
+    assert_same(np.asarray(result), np.eye(3, 2, dtype=np.int64) << 40)
 
 
 def test_a_jax_array_is_never_written(jax):

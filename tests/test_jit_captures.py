@@ -225,3 +225,21 @@ def test_a_functions_own_assignments_happen_once_a_trace(monkeypatch):
 def test_an_unused_array_of_any_dtype_is_harmless():
     config = {"names": np.array(["a"]), "scale": 2}
     assert_same(plait.jit(lambda x: x * config["scale"], target="interp")(X), X * 2)
+
+
+def test_a_class_that_is_an_argument_is_followed():
+    def scale_of(cls):
+        return cls.scale
+
+    class Layer:
+        scale, shift, weight = 2, 0, np.ones(3)
+
+        @classmethod
+        @plait.jit(target="interp")
+        def apply(cls, x):
+            return x * np.sqrt(cls.weight) + cls.shift
+
+    through_helper = plait.jit(lambda x, cls: x * scale_of(cls), target="interp")
+    for Layer.scale, Layer.shift, Layer.weight[:] in [(2, 0, 1), (3, 1, 1), (3, 1, 4)]:
+        assert_same(Layer.apply(X), X * np.sqrt(Layer.weight) + Layer.shift)
+        assert_same(through_helper(X, Layer), X * Layer.scale)

@@ -63,7 +63,7 @@ class Traced(Tracer):
             )
         return self.node
 
-    def view(self, op: str, *args: Any) -> "Traced":
+    def viewed(self, op: str, *args: Any) -> "Traced":
         node = self.use()
         return Traced(self.trace.apply(op, node, *args), self.dtype_name, self.storage)
 
@@ -150,7 +150,7 @@ class Traced(Tracer):
         self.use()
         raise TypeError(
             "a traced array has no values yet, so it cannot become a real array or index one; use "
-            "it as it is, or write plait.asarray or plait.stack for np.asarray or np.array"
+            "it as it is, or convert it with plait.asarray or .astype"
         )
 
     if TYPE_CHECKING:

@@ -57,8 +57,9 @@ def _contents(cell: CellType) -> Any:
 
 
 class Captures:
-    def __init__(self, trace_array: Callable[[Any], Any]) -> None:
+    def __init__(self, trace_array: Callable[[Any], Any], view: Callable[[Any], Any]) -> None:
         self._trace_array = trace_array
+        self._view = view  # gives the stand-in for a library's object, if it has one
         self._guards: dict[tuple[int, Any], Guard] = {}
         self._adapted: dict[int, tuple[Any, Any]] = {}  # id: (original, stand-in)
         self._originals: dict[int, Any] = {}  # by the id of the stand-in
@@ -67,6 +68,7 @@ class Captures:
             int, tuple[CellType, CellType, Any]
         ] = {}  # id: (real, clone, first value)
         self._names: set[str] = set()  # all that the cloned code mentions
+        self._classes: list[type] = []
         self._adopted: set[int] = set()
         self._is_closed = False
         self.guards: tuple[Guard, ...] = ()
@@ -98,6 +100,9 @@ class Captures:
 
     def close(self) -> None:
         """Pass on the function's own assignments, and settle the guards."""
+        # Code that was cloned after a class was met may have named more of its attributes.
+        for cls in self._classes:
+            self._guard_class(cls)
         for view in self._globals.values():
             view.real.update({name: self.original(value) for name, value in view.assigned()})
         for real, clone, first in self._cells.values():
@@ -106,6 +111,7 @@ class Captures:
         # A guard that the trace itself broke, such as one on a counter, would never hold.
         self.guards = tuple(each for each in self._guards.values() if _core.guards_hold((each,)))
         self._is_closed = True
+        self._classes.clear()
         for table in (self._guards, self._adapted, self._originals, self._globals, self._cells):
             table.clear()
 
@@ -116,6 +122,8 @@ class Captures:
 
     def _stand_in(self, value: Any) -> Any:
         cls = type(value)
+        if (view := self._view(value)) is not value:
+            return view
         if cls is FunctionType:
             return value if _is_library(value.__globals__.get("__name__")) else self._clone(value)
         if cls is MethodType:
@@ -148,14 +156,20 @@ class Captures:
         is_same = all(new is old for new, old in zip(children, branch.children, strict=True))
         return container if is_same else branch.rebuild(children)
 
+    def _guard_class(self, cls: type) -> None:
+        for name in self._names.intersection(chain.from_iterable(map(vars, cls.__mro__[:-1]))):
+            if (id(cls), name) not in self._guards:
+                self.guard(cls, name, getattr(cls, name, _ABSENT))
+
     def _class(self, cls: type) -> Any:
         """A proxy cannot be subclassed or matched, so a class gets one only if it must: when the
         code names an attribute of it that holds arrays, or a static or class method."""
         needs_proxy = False
+        self._classes.append(cls)
+        self._guard_class(cls)
         for base in cls.__mro__[:-1]:
             for name in self._names & vars(base).keys():
                 found = vars(base)[name]
-                self.guard(cls, name, getattr(cls, name, _ABSENT))
                 if isinstance(found, (staticmethod, classmethod)):
                     needs_proxy |= not _is_library(base.__module__)
                 elif not callable(found):

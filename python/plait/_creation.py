@@ -12,9 +12,10 @@ from plait._views import broadcast_to
 
 
 @operation()
-def asarray(x: Any, /, dtype: Any = None) -> Traced:
+def asarray(x: Any, /, dtype: Any = None, *, copy: bool | None = None) -> Traced:
     """An array, from an array, a number or nested lists of them."""
-    return as_array(x) if dtype is None else astype(x, dtype, copy=False)
+    array = as_array(x) if dtype is None else astype(x, dtype, copy=False)
+    return copy_(array) if copy else array
 
 
 @operation()

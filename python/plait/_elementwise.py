@@ -20,7 +20,7 @@ from plait._array import (
     strength,
 )
 from plait._registry import FUNCTIONS, METHODS, operation
-from plait._scalar import peek
+from plait._scalar import peek, pin
 from plait._trace import current
 
 # The core and NumPy both have these names, and NumPy's ufunc gives the dtypes.
@@ -200,7 +200,13 @@ def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Traced:
         raise NotImplementedError(
             "where(condition) has a shape that depends on values; use where(condition, a, b)"
         )
-    dtype, nodes = promote([operand(x1), operand(x2)])
+    items = [operand(x1), operand(x2)]
+    common = _dtypes.result_type(*map(strength, items))
+    for place, item in enumerate(items):
+        if _side_of_range(item, common):
+            # NumPy's where wraps such an int, or refuses it, according to its release.
+            items[place] = np.where(False, np.zeros((), common), pin(item))[()]
+    dtype, nodes = promote(items)
     return emit("where", dtype, convert(operand(condition), "bool"), *nodes)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait import _core, _dtypes, _torch
+from plait import _core, _dtypes, _jax, _torch
 
 
 class Role(IntEnum):
@@ -43,6 +43,7 @@ class Tracer:
 # passing these attributes to the type.
 VALUE_TYPES: dict[type, tuple[str, ...]] = {
     slice: ("start", "stop", "step"),
+    range: ("start", "stop", "step"),
     MethodType: ("__func__", "__self__"),
 }
 
@@ -111,17 +112,7 @@ def describe(array: object) -> tuple[str, tuple[int, ...]]:
     return _dtypes.from_dlpack(code), shape
 
 
-def _to_jax(array: Any) -> Any:
-    jax = sys.modules["jax"]
-    device = None if jax.default_backend() == "cpu" else jax.devices("cpu")[0]
-    if array.itemsize < 8:
-        return jax.device_put(array, device)
-    # Otherwise JAX would narrow the result without a word.
-    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
-        return jax.device_put(array, device)
-
-
-def converter(example: Any, dtype: str) -> Callable[[Any], Any] | None:
+def converter(example: Any, dtype: str, shape: tuple[int, ...]) -> Callable[[Any], Any] | None:
     """What turns a NumPy result into an array like `example`; None where nothing need."""
     cls: type = type(example)
     kind = kind_of(cls)
@@ -133,7 +124,7 @@ def converter(example: Any, dtype: str) -> Callable[[Any], Any] | None:
     if not _dtypes.is_known_to_numpy(dtype):
         raise TypeError("NumPy has no bfloat16 to hold a result; import ml_dtypes, or cast it")
     if cls.__module__.startswith("jax"):
-        return _to_jax
+        return _jax.converter(sys.modules["jax"], np.dtype(dtype), shape)
     if kind.role is Role.DLPACK and hasattr(cls, "__array_namespace__"):
         return example.__array_namespace__().from_dlpack  # type: ignore[no-any-return]
     return None

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from plait import _creation, _views
-from plait._array import Size, Traced, Weak, operand, size_op, strength
-from plait._elementwise import astype, copy_
+from plait import _creation, _dtypes, _spellings, _views
+from plait._array import Size, Traced, Weak, operand, own_dtype, size_op, strength
+from plait._elementwise import astype, copy_, where
 from plait._jit import Jitted, store
 from plait._kinds import is_array
 from plait._reductions import REDUCTIONS
@@ -86,6 +86,12 @@ def _in_place(name: str) -> Callable[..., Any]:
     return method
 
 
+def _round(self: Traced, decimals: int | None = None) -> Any:
+    if decimals is None:
+        self.refuse_value("become a Python int")
+    return FUNCTIONS["round"](self, decimals)
+
+
 # ---- NumPy's protocols ----
 
 
@@ -104,35 +110,73 @@ def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *args: Any, **options:
         return ufunc(*map(pin, args), out=(out, *more), **options)
     if ufunc not in NUMPY:
         _refuse(name)
+    casting, mask = options.pop("casting", "same_kind"), options.pop("where", True)
     if (dtype := options.pop("dtype", None)) is not None:
-        args = tuple(astype(arg, dtype) for arg in args)
-    if options or more:
-        _refuse(f"{name} with {', '.join(options) or 'out'}=")
-    return store(NUMPY[ufunc](*args), out)
+        args = _cast_for(ufunc, args, _dtypes.name_of(dtype), casting)
+    if unknown := ["out"] * len(more) or options.keys() - {"order", "subok"}:
+        _refuse(f"{name} with {', '.join(unknown)}=")
+    result = _spellings.call(NUMPY[ufunc], args, options)
+    if isinstance(out, Traced) and casting == "unsafe":
+        result = astype(result, out.dtype_name)
+    if mask is not True:
+        if out is None:
+            raise NotImplementedError(f"{name} with where= leaves values unset; pass out= as well")
+        _spellings.check_cast(result, own_dtype(operand(out)), casting)
+        result = where(mask, astype(result, out.dtype), out)
+    return store(result, out)
 
 
-def _accepting_out(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, out=None, **options: store(function(*args, **options), out)
+def _cast_for(ufunc: np.ufunc, args: tuple[Any, ...], dtype: str, casting: str) -> tuple[Any, ...]:
+    """A ufunc's dtype= is that of its result, which for a test says nothing of the operands."""
+    if not any(loop.startswith("d") and loop.endswith("?") for loop in ufunc.types):
+        _spellings.check_cast(args, dtype, casting)
+        return tuple(astype(arg, dtype) for arg in args)
+    if dtype != "bool":
+        raise TypeError(f"np.{ufunc.__name__} gives bool, not {dtype}; cast its result")
+    return args
+
+
+def _as_numpy(function: Callable[..., Any], theirs: Any = None) -> Callable[..., Any]:
+    """The function with out=, NumPy's other common keywords, and the signature of `theirs`."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        if theirs:
+            args = _spellings.name_options(theirs, args, options)
+        out = options.pop("out", None)
+        return store(_spellings.call(function, args, options), out)
+
+    return call
 
 
 def _array_function(self: Traced, function: Any, types: Any, args: Any, options: Any) -> Any:
     if function not in NUMPY:
         _refuse(f"{function.__module__.replace('numpy', 'np', 1)}.{function.__name__}")
-    return _accepting_out(NUMPY[function])(*args, **options)
+    return _as_numpy(NUMPY[function], function)(*args, **options)
+
+
+def _torch_function(cls: type, function: Any, *rest: Any) -> NoReturn:
+    """A TypeError, since torch's operators then defer to ours."""
+    raise TypeError(
+        f"torch's {function.__name__} takes no traced array; use the function of plait or NumPy"
+    )
 
 
 def _members() -> dict[str, Any]:
-    members: dict[str, Any] = {name: _accepting_out(method) for name, method in METHODS.items()}
+    members: dict[str, Any] = {
+        name: _as_numpy(method, vars(np).get(name)) for name, method in METHODS.items()
+    }
     members |= {f"__{name}__": _operator(name) for name in _OPERATORS}
     members |= {f"__r{name}__": _operator(name, True) for name in (*ARITHMETIC, "divmod")}
     members |= {f"__i{name}__": _in_place(name) for name in ARITHMETIC}
     members |= dict.fromkeys(("__matmul__", "__rmatmul__", "dot"), lambda *_: _refuse("np.matmul"))
     return members | {
         "__getitem__": _views.getitem,
+        "__round__": _round,
         "__copy__": copy_,
         "__deepcopy__": lambda self, memo: copy_(self),
         "__array_ufunc__": _array_ufunc,
         "__array_function__": _array_function,
+        "__torch_function__": classmethod(_torch_function),
         "__array_namespace__": lambda self, *, api_version=None: sys.modules["plait"],
         "T": property(_views.permute_dims),
         "mT": property(_views.matrix_transpose),
@@ -143,7 +187,7 @@ def _members() -> dict[str, Any]:
 
 def _public(function: Callable[..., Any]) -> Callable[..., Any]:
     """Part of the trace if there is one, and else a jitted function of its own."""
-    traced, jitted = _accepting_out(function), Jitted(function)
+    traced, jitted = _as_numpy(function), Jitted(function)
 
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:

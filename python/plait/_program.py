@@ -12,6 +12,7 @@ from plait import _core, _dtypes
 from plait._array import Captured, Storage, Traced, as_array
 from plait._captures import Captures
 from plait._kinds import Role, converter, describe, is_array, role_of
+from plait._libraries import seen_in_trace
 from plait._scalar import Scalar, peek
 from plait._trace import Input, Trace
 from plait._trees import leaves, map_leaves, template
@@ -47,11 +48,12 @@ class Program:
 
     def __init__(self, function: Callable[..., Any], call: Call, takes_out: bool = False) -> None:
         self.arguments = registers_of(call)
-        self.trace = trace = Trace(len(self.arguments), Captures(Captured))
+        self.trace = trace = Trace(len(self.arguments), Captures(Captured, seen_in_trace))
         self.outputs: list[Traced] = []
         self.given: list[int | None] = []  # the registers of out=
         self._registers = count()
         with trace:
+            clone = trace.captures.adapt(function)  # first, so that the names in it are known
             named = zip(_parameter_names(function), call[0], strict=False)
             args = [self._enter_tree(name, arg) for name, arg in named]
             kwargs = {}
@@ -60,7 +62,7 @@ class Program:
                     self.given = self._enter_out(arg)
                 else:
                     kwargs[name] = self._enter_tree(name, arg)
-            self.result = map_leaves(self._leave, trace.captures.adapt(function)(*args, **kwargs))
+            self.result = map_leaves(self._leave, clone(*args, **kwargs))
         self._check_given()
 
     def enter(self, name: str, leaf: Any) -> Any:
@@ -158,7 +160,7 @@ class Program:
                 floats_as if floats_as and leaf.dtype_name in _dtypes.FLOATS else leaf.dtype_name
             )
             outputs.append(_dtypes.to_numpy(dtype))
-            if convert := converter(example, dtype):
+            if convert := converter(example, dtype, leaf.shape):
                 return (lambda items: convert(*items), None, (next(fresh),))
             return next(fresh)
 

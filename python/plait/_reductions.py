@@ -6,10 +6,11 @@ import numpy as np
 
 from plait import _dtypes
 from plait._array import Traced, as_array, convert, emit, is_constant, operand
-from plait._elementwise import add, astype, multiply
-from plait._registry import operation
+from plait._creation import full_like
+from plait._elementwise import add, astype, divide, multiply, where
+from plait._registry import FUNCTIONS, METHODS, operation
 from plait._scalar import pin
-from plait._views import normalize_axes
+from plait._views import broadcast_to, normalize_axes
 
 
 def _axes(x: Traced, axis: Any) -> list[int]:
@@ -30,45 +31,117 @@ def _cast(x: Any, dtype: Any, for_integers: str) -> tuple[Traced, str]:
     return x, "uint64" if for_integers == "int64" and x.dtype_name[0] == "u" else for_integers
 
 
-def _accumulate(op: str, on_bool: str, x: Any, axis: Any, dtype: Any, keepdims: bool) -> Traced:
-    x, dtype = _cast(x, dtype, "int64")
-    return _reduce(on_bool if dtype == "bool" else op, x, dtype, axis, keepdims)
+def _masked(x: Traced, mask: Any, otherwise: Any) -> Traced:
+    """`x`, with `otherwise` in the places that where= leaves out."""
+    if mask is True:
+        return x
+    return where(broadcast_to(mask, x.shape), x, astype(otherwise, x.dtype_name))
+
+
+def _starting_at(initial: Any, combine: str, reduced: Traced) -> Any:
+    if initial is None:
+        return reduced
+    return FUNCTIONS[combine](reduced, astype(initial, reduced.dtype_name))
+
+
+def _declare_accumulation(op: str, on_bool: str, combine: str, identity: int, doc: str) -> None:
+    def function(
+        x: Any,
+        /,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        x, dtype = _cast(x, dtype, "int64")
+        x = _masked(x, where, identity)
+        reduced = _reduce(on_bool if dtype == "bool" else op, x, dtype, axis, keepdims)
+        return _starting_at(initial, combine, reduced)
+
+    function.__name__, function.__doc__ = op, f"{doc} Integers and bools are widened to 64 bits."
+    operation(is_method=True)(function)
+
+
+_declare_accumulation("sum", "any", "add", 0, "The sum.")
+_declare_accumulation("prod", "all", "multiply", 1, "The product.")
+
+
+def _count(x: Traced, mask: Any, axis: Any, keepdims: bool) -> Traced:
+    kept = astype(broadcast_to(mask, x.shape), "bool")
+    return _reduce("sum", kept, "int64", axis, keepdims)
+
+
+def _over(total: Traced, count: Any) -> Traced:
+    """The quotient, in the dtype of `total` but with a count that no narrow float has rounded."""
+    quotient = divide(total, astype(count, _dtypes.result_type(total.dtype_name, "float32")))
+    return Traced(convert(quotient, total.dtype_name), total.dtype_name)
 
 
 @operation(is_method=True)
-def sum_(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Traced:
-    """The sum. Integers and bools are summed in 64 bits."""
-    return _accumulate("sum", "any", x, axis, dtype, keepdims)
-
-
-@operation(is_method=True)
-def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Traced:
-    """The product. Integers and bools are multiplied in 64 bits."""
-    return _accumulate("prod", "all", x, axis, dtype, keepdims)
-
-
-@operation(is_method=True)
-def mean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Traced:
+def mean(
+    x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Traced:
     """The mean; float64 for integers."""
-    return _reduce("mean", *_cast(x, dtype, "float64"), axis, keepdims)
+    x, dtype = _cast(x, dtype, "float64")
+    if where is True:
+        return _reduce("mean", x, dtype, axis, keepdims)
+    total = _reduce("sum", _masked(x, where, 0), dtype, axis, keepdims)
+    return _over(total, _count(x, where, axis, keepdims))
 
 
-def _declare_plain(op: str, doc: str, *aliases: str) -> None:
-    def function(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Traced:
+def _declare_extreme(op: str, combine: str, doc: str) -> None:
+    def function(
+        x: Any,
+        /,
+        axis: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
         x = as_array(x)
-        reduced = _reduce(op, x, "bool" if op in ("any", "all") else x.dtype_name, axis, keepdims)
-        return Traced(reduced.node, "int64") if op.startswith("arg") else reduced
+        if initial is None and where is not True:
+            raise ValueError(f"{op} has no identity for where= to fall back on; pass initial=")
+        x, axes = _masked(x, where, initial), _axes(x, axis)
+        if initial is not None and any(type(x.shape[at]) is int and not x.shape[at] for at in axes):
+            return full_like(_reduce("sum", x, x.dtype_name, axis, keepdims), initial)
+        return _starting_at(initial, combine, _reduce(op, x, x.dtype_name, axis, keepdims))
 
     function.__name__, function.__doc__ = op, doc
-    operation(*aliases, is_method=True)(function)
+    operation(f"a{op}", is_method=True)(function)
 
 
-_declare_plain("max", "The greatest element, or NaN if there is one.", "amax")
-_declare_plain("min", "The least element, or NaN if there is one.", "amin")
-_declare_plain("argmax", "The position of the first greatest element, or of the first NaN.")
-_declare_plain("argmin", "The position of the first least element, or of the first NaN.")
-_declare_plain("any", "Whether any element is nonzero.")
-_declare_plain("all", "Whether every element is nonzero.")
+_declare_extreme("max", "maximum", "The greatest element, or NaN if there is one.")
+_declare_extreme("min", "minimum", "The least element, or NaN if there is one.")
+
+
+def _declare_position(op: str, doc: str) -> None:
+    def function(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Traced:
+        x = as_array(x)
+        return Traced(_reduce(op, x, x.dtype_name, axis, keepdims).node, "int64")
+
+    function.__name__, function.__doc__ = op, doc
+    operation(is_method=True)(function)
+
+
+_declare_position("argmax", "The position of the first greatest element, or of the first NaN.")
+_declare_position("argmin", "The position of the first least element, or of the first NaN.")
+
+
+def _declare_test(op: str, doc: str) -> None:
+    def function(
+        x: Any, /, axis: Any = None, *, keepdims: bool = False, where: Any = True
+    ) -> Traced:
+        return _reduce(op, _masked(as_array(x), where, op == "all"), "bool", axis, keepdims)
+
+    function.__name__, function.__doc__ = op, doc
+    operation(is_method=True)(function)
+
+
+_declare_test("any", "Whether any element is nonzero.")
+_declare_test("all", "Whether every element is nonzero.")
 
 
 def _declare_spread(op: str, doc: str) -> None:
@@ -81,9 +154,18 @@ def _declare_spread(op: str, doc: str) -> None:
         ddof: float = 0,
         correction: float | None = None,
         keepdims: bool = False,
-    ) -> Traced:
+        where: Any = True,
+        mean: Any = None,
+    ) -> Any:
         lost = float(pin(ddof if correction is None else correction))
-        return _reduce(op, *_cast(x, dtype, "float64"), axis, keepdims, lost)
+        x, dtype = _cast(x, dtype, "float64")
+        if where is True and mean is None:
+            return _reduce(op, x, dtype, axis, keepdims, lost)
+        centre = METHODS["mean"](x, axis, keepdims=True, where=where) if mean is None else mean
+        squares = _masked(FUNCTIONS["square"](FUNCTIONS["subtract"](x, centre)), where, 0)
+        freedom = FUNCTIONS["maximum"](add(_count(x, where, axis, keepdims), -lost), 0)
+        variance = _over(_reduce("sum", squares, squares.dtype_name, axis, keepdims), freedom)
+        return variance if op == "var" else FUNCTIONS["sqrt"](variance)
 
     function.__name__, function.__doc__ = op, doc
     operation(is_method=True)(function)

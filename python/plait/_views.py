@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from plait import _dtypes
 from plait._array import (
     Size,
     Storage,
@@ -17,7 +16,6 @@ from plait._array import (
     extent,
     operand,
     promote,
-    strength,
 )
 from plait._elementwise import astype, copy_
 from plait._errors import AxisError
@@ -51,7 +49,7 @@ def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
         return permute_dims(reshape(permute_dims(x), as_tuple(shape)[::-1], copy=copy))
     if order != "C":
         raise NotImplementedError(f"order {order!r} depends on memory layout; use 'C' or 'F'")
-    view = as_array(x).view("reshape", *map(extent, as_tuple(shape)))
+    view = as_array(x).viewed("reshape", *map(extent, as_tuple(shape)))
     return copy_(view) if copy else view
 
 
@@ -71,7 +69,7 @@ def permute_dims(x: Any, /, axes: Any = None) -> Traced:
     """Put the axes in the given order, or reverse them."""
     array = as_array(x)
     order = normalize_axes(axes, array.ndim)
-    return array.view("permute_dims", *(order[::-1] if axes is None else order))
+    return array.viewed("permute_dims", *(order[::-1] if axes is None else order))
 
 
 @operation()
@@ -80,8 +78,8 @@ def transpose(x: Any, /, axes: Any = None) -> Traced:
     return permute_dims(x, axes)
 
 
-METHODS["reshape"] = lambda x, *shape, **options: reshape(
-    x, shape[0] if len(shape) == 1 else shape, **options
+METHODS["reshape"] = lambda x, *shape, order="C", copy=None: reshape(
+    x, shape[0] if len(shape) == 1 else shape, order, copy=copy
 )
 METHODS["transpose"] = lambda x, *axes: permute_dims(x, axes[0] if len(axes) == 1 else axes or None)
 
@@ -143,13 +141,13 @@ def squeeze(x: Any, /, axis: Any = None) -> Traced:
 def flip(x: Any, /, axis: Any = None) -> Traced:
     """Reverse the given axes, or all of them."""
     array = as_array(x)
-    return array.view("flip", *normalize_axes(axis, array.ndim))
+    return array.viewed("flip", *normalize_axes(axis, array.ndim))
 
 
 @operation()
 def broadcast_to(x: Any, /, shape: Any) -> Traced:
     """Repeat along new axes and axes of extent 1."""
-    return as_array(x).view("broadcast_to", *map(extent, as_tuple(shape)))
+    return as_array(x).viewed("broadcast_to", *map(extent, as_tuple(shape)))
 
 
 @operation()
@@ -187,12 +185,12 @@ def getitem(x: Traced, index: Any) -> Traced:
         if item is None:
             view = expand_dims(view, axis)
         elif not isinstance(item, slice):
-            view = view.view("take", axis, _position(item))
+            view = view.viewed("take", axis, _position(item))
             continue
         elif not item.start is item.stop is item.step is None:
             ends = (None if end is None else _position(end) for end in (item.start, item.stop))
             step = 1 if item.step is None else operator.index(item.step)
-            view = view.view("slice", axis, *ends, step)
+            view = view.viewed("slice", axis, *ends, step)
         axis += 1
     if axis == 0 and not gaps:
         view.storage, view.version = Storage(), 0  # NumPy copies a single element
@@ -262,7 +260,7 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
 @operation()
 def ascontiguousarray(x: Any, /) -> Traced:
     """The same values; as a result, laid out row-major."""
-    return as_array(x).view("contiguous")
+    return as_array(x).viewed("contiguous")
 
 
 @operation(is_public=False)
@@ -278,12 +276,3 @@ def ndim(x: Any, /) -> int:
 @operation(is_public=False)
 def size(x: Any, /, axis: int | None = None) -> Any:
     return as_array(x).size if axis is None else as_array(x).shape[axis]
-
-
-@operation(is_public=False)
-def result_type(*items: Any) -> Any:
-    strengths = (
-        strength(item) if isinstance(item, (Traced, int, float)) else _dtypes.name_of(item)
-        for item in items
-    )
-    return _dtypes.public(_dtypes.result_type(*strengths))

@@ -25,23 +25,47 @@ static void *allocate(size_t size)
     return block;
 }
 
-/* ---- NumPy: the array's base is a capsule of the block, whose context is its size ---- */
+/* ---- NumPy: the array's base is a Block ---- */
 
-static void free_block(PyObject *capsule)
+typedef struct {
+    PyObject_HEAD void *data;
+    size_t size;
+} Block;
+
+static void free_block(PyObject *self)
 {
-    plait_free(PyCapsule_GetPointer(capsule, NULL), (size_t)PyCapsule_GetContext(capsule));
+    plait_free(((Block *)self)->data, ((Block *)self)->size);
+    PyObject_Free(self);
 }
 
-static PyObject *new_block(size_t size, void **block)
+/* NumPy asks for this before it makes a read-only array writable again. */
+static int lend_block(PyObject *self, Py_buffer *view, int flags)
 {
-    if (!(*block = allocate(size)))
+    const Block *block = (Block *)self;
+    return PyBuffer_FillInfo(view, self, block->data, (Py_ssize_t)block->size, false, flags);
+}
+
+PyTypeObject BlockType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "plait._core.Block",
+    .tp_basicsize = sizeof(Block),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = free_block,
+    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = lend_block},
+};
+
+static PyObject *new_block(size_t size, void **data)
+{
+    if (!(*data = allocate(size)))
         return NULL;
-    PyObject *capsule = PyCapsule_New(*block, NULL, free_block);
-    if (capsule)
-        PyCapsule_SetContext(capsule, (void *)size);
-    else
-        plait_free(*block, size);
-    return capsule;
+    Block *block = PyObject_New(Block, &BlockType);
+    if (!block) {
+        plait_free(*data, size);
+        return NULL;
+    }
+    block->data = *data;
+    block->size = size;
+    return (PyObject *)block;
 }
 
 PyObject *new_numpy_array(const DLTensor *like, PyArray_Descr *descr, void **data)

@@ -26,6 +26,9 @@ bool borrow_array(Register *array, Layout *layout);
 /* Call after a kernel has written to a borrowed array. */
 bool finish_writing(const Register *array);
 
+/* Owns the pooled memory of a NumPy result. */
+extern PyTypeObject BlockType;
+
 /* An uninitialised array laid out as `like`, which is dense. `*data` gets its first element. */
 PyObject *new_numpy_array(const DLTensor *like, PyArray_Descr *descr, void **data);
 PyObject *new_exchanged_array(const DLTensor *like, const DLPackExchangeAPI *table, void **data);

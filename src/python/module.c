@@ -28,6 +28,7 @@ PyObject *raise_core_error(void)
 
 static PyMethodDef functions[] = {
     {"get_function", get_function, METH_VARARGS, "The packed function of that name."},
+    {"register", register_name, METH_VARARGS, "Let C call the Python function of that name."},
     {"describe", describe_array, METH_O, "The DLPack (code, bits, lanes) and shape of an array."},
     {"bind", bind_samples, METH_VARARGS, "Bind a module to sample arguments, and compile it."},
     {"pinned_key", pinned_key, METH_VARARGS, "A key extended by the values of some scalars."},
@@ -45,7 +46,8 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__core(void)
 {
-    PyTypeObject *types[] = {&FunctionType, &ObjectType, &ValueType, &PlanType, &DispatcherType};
+    PyTypeObject *types[] = {&FunctionType, &ObjectType,     &ValueType,
+                             &PlanType,     &DispatcherType, &BlockType};
     PyObject *module = PyArray_ImportNumPyAPI() < 0 ? NULL : PyModule_Create(&definition);
     for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
         if (PyModule_AddType(module, types[i]) < 0)

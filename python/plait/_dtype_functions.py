@@ -1,0 +1,56 @@
+"""The array API's questions about dtypes. They answer at once, inside a trace or outside one."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from plait import _dtypes
+from plait._array import Traced, strength
+from plait._kinds import describe, is_array
+from plait._registry import NUMPY
+from plait._scalar import is_number
+
+
+def _name(x: Any) -> str:
+    """The dtype of an array, or the name of a dtype."""
+    if isinstance(x, Traced):
+        return x.dtype_name
+    return describe(x)[0] if is_array(x) else _dtypes.name_of(x)
+
+
+def result_type(*arrays_and_dtypes: Any) -> Any:
+    """The dtype that arrays, dtypes and numbers promote to."""
+    strengths = (
+        strength(each) if isinstance(each, Traced) or is_number(each) else _name(each)
+        for each in arrays_and_dtypes
+    )
+    return _dtypes.public(_dtypes.result_type(*strengths))
+
+
+def can_cast(from_: Any, to: Any, /) -> bool:
+    """Whether promotion takes one dtype to the other."""
+    return _dtypes.result_type(_name(from_), _name(to)) == _name(to)
+
+
+def isdtype(dtype: Any, kind: Any) -> bool:
+    """Whether `dtype` is a given dtype, or of a kind such as "real floating", or any of a tuple."""
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, each) for each in kind)
+    name = _dtypes.name_of(dtype)
+    if isinstance(kind, str) and kind not in _dtypes.NAMES:
+        return np.isdtype(np.dtype("float16" if name == "bfloat16" else name), kind)
+    return name == _dtypes.name_of(kind)
+
+
+def finfo(type: Any, /) -> Any:
+    """The limits of a float dtype. Those of bfloat16 need ml_dtypes to be imported."""
+    return sys.modules.get("ml_dtypes", np).finfo(_name(type))
+
+
+def iinfo(type: Any, /) -> Any:
+    """The limits of an integer dtype."""
+    return np.iinfo(np.dtype(_name(type)))
+
+
+NUMPY[np.result_type] = result_type
