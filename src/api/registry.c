@@ -1,10 +1,14 @@
 #include "api/registry.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const plait_registered *const tables[] = {
     core_functions,
     module_functions,
+    timer_functions,
+    script_functions,
 };
 
 static int call_in(Context *cx, const Handle *handle, Args *args, plait_any *result)
@@ -26,8 +30,39 @@ int call_packed(void *handle, const plait_any *items, int32_t count, plait_any *
     return status;
 }
 
+/* Those registered at run time, newest first. None is ever freed, so readers need no lock. */
+typedef struct Added {
+    struct Added *next;
+    plait_registered function;
+    char name[];
+} Added;
+
+static _Atomic(Added *) added;
+
+void add_function(plait_registered function, bool overrides)
+{
+    if (!function.name || !*function.name || !function.call)
+        fail(PLAIT_ERR_VALUE, "registering a function takes a name and a function; one is missing");
+    if (!overrides && plait_find_function(function.name))
+        fail(PLAIT_ERR_VALUE,
+             "a function is already registered as '%s'; choose another name, or override it",
+             function.name);
+    size_t size = strlen(function.name) + 1;
+    Added *entry = malloc(sizeof *entry + size);
+    if (!entry)
+        fail(PLAIT_ERR_MEMORY, "out of memory: could not register '%s'", function.name);
+    function.name = memcpy(entry->name, function.name, size);
+    entry->function = function;
+    entry->next = added;
+    while (!atomic_compare_exchange_weak(&added, &entry->next, entry))
+        continue;
+}
+
 const plait_registered *plait_find_function(const char *name)
 {
+    for (const Added *entry = added; entry; entry = entry->next)
+        if (strcmp(entry->name, name) == 0)
+            return &entry->function;
     for (int i = 0; i < COUNT_OF(tables); i++)
         for (const plait_registered *row = tables[i]; row->name; row++)
             if (strcmp(row->name, name) == 0)

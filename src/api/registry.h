@@ -15,6 +15,8 @@ typedef struct {
 
 int call_packed(void *handle, const plait_any *items, int32_t count, plait_any *result);
 
+void add_function(plait_registered function, bool overrides);
+
 #define REGISTER(name, implementation) \
     {                                  \
         name, call_packed, &(Handle)   \
@@ -26,5 +28,7 @@ int call_packed(void *handle, const plait_any *items, int32_t count, plait_any *
 /* Each table ends with a row of zeros. */
 extern const plait_registered core_functions[];
 extern const plait_registered module_functions[];
+extern const plait_registered timer_functions[];
+extern const plait_registered script_functions[];
 
 #endif

@@ -23,6 +23,11 @@ const char *script_dtype_name(Dtype dtype)
     return dtype_name(dtype == INDEX ? I64 : dtype);
 }
 
+const char *scalar_dtype_name(const Expr *var)
+{
+    return script_dtype_name(var->max == INT32_MAX ? I32 : var->type.dtype);
+}
+
 void describe_extent(Text *text, Context *cx, const Expr *extent)
 {
     if (is_const(extent))
@@ -31,16 +36,16 @@ void describe_extent(Text *text, Context *cx, const Expr *extent)
         add_quoted(text, expr_text(cx, extent));
 }
 
-static void open_named(Text *text, const char *name, Dtype dtype)
+static void open_named(Text *text, const char *name, const char *dtype)
 {
     text_add(text, "{\"name\": ");
     add_quoted(text, name);
-    text_add(text, ", \"dtype\": \"%s\"", script_dtype_name(dtype));
+    text_add(text, ", \"dtype\": \"%s\"", dtype);
 }
 
 static void open_buffer(Text *text, Context *cx, const Buffer *buffer)
 {
-    open_named(text, buffer->name, buffer->type.dtype);
+    open_named(text, buffer->name, script_dtype_name(buffer->type.dtype));
     text_add(text, ", \"serial\": %" PRId64 ", \"shape\": [", buffer->serial);
     for (int axis = 0; axis < buffer->rank; axis++) {
         text_add(text, "%s", axis ? ", " : "");
@@ -71,7 +76,7 @@ void describe_params(Text *text, Context *cx, const Func *func)
             text_add(text, ", \"written\": %s",
                      map_get(&written, param->buffer) ? "true" : "false");
         } else {
-            open_named(text, param->var->var->name, param->var->type.dtype);
+            open_named(text, param->var->var->name, scalar_dtype_name(param->var));
         }
         text_add(text, "}");
     }

@@ -11,6 +11,9 @@ void add_quoted(Text *text, const char *string);
 /* The name that a script gives to `dtype`: an index is an int64 there. */
 const char *script_dtype_name(Dtype dtype);
 
+/* Likewise for a scalar parameter, which is an int32 if it is an index with those bounds. */
+const char *scalar_dtype_name(const Expr *var);
+
 /* An int, or its formula as a string. */
 void describe_extent(Text *text, Context *cx, const Expr *extent);
 

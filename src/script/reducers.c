@@ -1,0 +1,117 @@
+#include "script/reducers.h"
+
+#include "graph/compute.h"
+#include "graph/translate.h"
+
+static bool reads_a_target(Context *cx, const Expr *e, Exprs targets)
+{
+    Exprs nodes = nodes_of(cx, e);
+    EACH (node, nodes)
+        EACH (target, targets)
+            if ((*node)->op == OP_LOAD && (*node)->buffer == (*target)->buffer)
+                return true;
+    return false;
+}
+
+static bool is_independent(Context *cx, const Expr *const *terms, Exprs targets)
+{
+    for (int i = 0; i < targets.count; i++) {
+        const Expr *target = targets.at[i];
+        for (int j = LOAD_INDICES; j < target->arity; j++)
+            if (reads_a_target(cx, target->in[j], targets))
+                return false;
+        if (reads_a_target(cx, terms[i], targets))
+            return false;
+    }
+    return true;
+}
+
+/* The term that `value` merges into `state` by `op`, or NULL. In (state + a) + b it is a + b. */
+static const Expr *term_of(Context *cx, Op op, const Expr *value, const Expr *state)
+{
+    bool subtracts = op == OP_ADD && value->op == OP_SUB;
+    if (value->op != op && !subtracts)
+        return NULL;
+    const Expr *left = value->in[0], *right = value->in[1];
+    if (left == state)
+        return subtracts ? ex_unary(cx, OP_NEG, right) : right;
+    if (right == state && !subtracts)
+        return left;
+    const Expr *earlier = term_of(cx, op, left, state);
+    return earlier ? ex_binary(cx, value->op, earlier, right) : NULL;
+}
+
+static Bits identity_of(Op op, Dtype dtype)
+{
+    if (op == OP_AND || op == OP_OR)
+        return op == OP_AND ? bits_wrap(dtype, UINT64_MAX) : 0;
+    return reduce_identity(op, dtype);
+}
+
+static Reducer *binary_reducer(Context *cx, Stmt *store)
+{
+    const Expr *state = store->store.targets.at[0], **value = &store->store.values.at[0];
+    Op op = (*value)->op == OP_SUB ? OP_ADD : (*value)->op;
+    if (op != OP_ADD && op != OP_MUL && op != OP_MIN && op != OP_MAX && op != OP_AND && op != OP_OR)
+        return NULL;
+    const Expr *term = term_of(cx, op, *value, state);
+    if (!term || !is_independent(cx, &term, store->store.targets))
+        return NULL;
+    const Expr *merged = ex_binary(cx, op, state, term);
+    if (merged->op != op)
+        return NULL;
+    *value = merged;
+    return reducer_new(cx, op, ex_const(cx, state->type, identity_of(op, state->type.dtype)));
+}
+
+static Reducer *extreme_with_position(Context *cx, const Stmt *store)
+{
+    Exprs state = store->store.targets, values = store->store.values;
+    Dtype dtype = state.at[0]->type.dtype, position_dtype = state.at[1]->type.dtype;
+    if (values.at[0]->op != OP_SELECT || values.at[1]->op != OP_SELECT || dtype == BOOL ||
+        !dtype_is(position_dtype, KIND_INT) || state.at[0]->buffer == state.at[1]->buffer)
+        return NULL;
+    const Expr *terms[] = {values.at[0]->in[1], values.at[1]->in[1]};
+    for (Op op = OP_MIN; op <= OP_MAX; op++) {
+        Reducer *reducer = position_reducer(cx, op, dtype, position_dtype);
+        Exprs merged = reducer_merge(cx, reducer, state.at, terms);
+        if (merged.at[0] == values.at[0] && merged.at[1] == values.at[1])
+            return is_independent(cx, terms, state) ? reducer : NULL;
+    }
+    return NULL;
+}
+
+static void infer_reducer(Context *cx, Stmt *store, bool reduces)
+{
+    int count = reduces ? store->store.targets.count : 0;
+    Reducer *reducer = count == 1   ? binary_reducer(cx, store)
+                       : count == 2 ? extreme_with_position(cx, store)
+                                    : NULL;
+    if (reducer && store->store.reducer)
+        reducer->may_narrow = store->store.reducer->may_narrow;
+    store->store.reducer = reducer;
+}
+
+static bool is_reduction(const Stmt *block)
+{
+    EACH (axis, block->block.axes)
+        if (axis->reduces)
+            return true;
+    return block->otherwise.count > 0;
+}
+
+static void infer_within(Context *cx, Body body, bool reduces)
+{
+    EACH (each, body) {
+        Stmt *stmt = *each;
+        if (stmt->kind == STMT_STORE)
+            infer_reducer(cx, stmt, reduces);
+        infer_within(cx, stmt->otherwise, reduces && stmt->kind != STMT_BLOCK);
+        infer_within(cx, stmt->body, stmt->kind == STMT_BLOCK ? is_reduction(stmt) : reduces);
+    }
+}
+
+void infer_reducers(Context *cx, Body body)
+{
+    infer_within(cx, body, false);
+}

@@ -1,0 +1,12 @@
+/* reducers.h: find the stores that update a reduction, which schedules may then regroup. */
+#ifndef PLAIT_SCRIPT_REDUCERS_H
+#define PLAIT_SCRIPT_REDUCERS_H
+
+#include "ir/stmt.h"
+
+/* In a block with a reduce axis or an init, give a reducer to each store that provably merges a
+ * term into its target, and put the target first among its operands. A reducer that a store
+ * already has is only a claim: it is replaced, and lends its `may_narrow`. */
+void infer_reducers(Context *cx, Body body);
+
+#endif
