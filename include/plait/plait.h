@@ -172,6 +172,14 @@ typedef struct {
 /* The function registered as `name`, or NULL. */
 PLAIT_API const plait_registered *plait_find_function(const char *name);
 
+/* Register `call` under a copy of `name`, for the life of the process. A name that is taken is an
+ * error unless `overrides`; whoever found the old function keeps it. */
+PLAIT_API plait_status plait_register_function(const char *name, plait_function call, void *handle,
+                                               bool overrides);
+
+/* How a packed function says why it is about to return -1. */
+PLAIT_API void plait_set_error(plait_status status, const char *message);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,7 +1,7 @@
 """Modules: functions compiled ahead of their arguments, for shapes that may be symbolic."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple, NoReturn
 
@@ -11,11 +11,13 @@ from plait import _core, _dtypes
 from plait._cache import PlanTable
 from plait._kinds import Role, describe, is_array, role_of
 from plait._program import Call, Program, registers_of, trace_input
+from plait._timer import BenchmarkResult, require_cpu
 from plait._trace import Input
 from plait._trees import leaves
 
 _bind_dense = _core.get_function("module.bind_dense", True)
 _is_fixed = _core.get_function("binding.is_fixed")
+_time = _core.get_function("module.time", True)
 _source = _core.get_function("binding.source")
 
 
@@ -91,6 +93,43 @@ class Module(_core.Dispatcher):
         """The generated code, for row-major arguments."""
         return str(_source(_bind_dense(self._module)))
 
+    def time_evaluator(
+        self,
+        func_name: str,
+        dev: Any,
+        number: int = 10,
+        repeat: int = 1,
+        min_repeat_ms: float = 0,
+        limit_zero_time_iterations: int = 100,
+        cooldown_interval_ms: float = 0,
+        repeats_to_cooldown: int = 1,
+        cache_flush_bytes: int = 0,
+        f_preproc: str = "",
+    ) -> Callable[..., BenchmarkResult]:
+        """A function that takes the arguments of `self[func_name]`, calls it once, and then times
+        `repeat` batches of `number` calls. docs/modules.md describes the parameters."""
+        function = self[func_name]
+        require_cpu(dev)
+        number = operator.index(number)
+        settings = (
+            operator.index(repeat),
+            float(min_repeat_ms),
+            operator.index(limit_zero_time_iterations),
+            float(cooldown_interval_ms),
+            operator.index(repeats_to_cooldown),
+            operator.index(cache_flush_bytes),
+            f_preproc,
+        )
+
+        def evaluate(*args: Any) -> BenchmarkResult:
+            nonlocal number
+            function(*args)
+            timed = _time(function._module, number, *settings, *function._match((args, {})))
+            number, *femtoseconds = map(int, timed.split())
+            return BenchmarkResult([each / 1e15 for each in femtoseconds])
+
+        return evaluate
+
     def _with_functions(self, functions: Mapping[str, "Module"]) -> "Module":
         """A module that runs this one, and finds the others by name."""
         module = Module(self._module, self._parameters)
@@ -154,7 +193,7 @@ def _checked(parameter: Parameter, value: Any) -> Any:
     lowest, highest = _range_of(dtype)
     if not lowest <= int(value) <= highest:
         raise OverflowError(f"argument '{name}' is {value}, which {dtype} cannot hold")
-    return int(value)
+    return int(value) - (2**64 if int(value) >= 2**63 else 0)  # a word is signed
 
 
 def _range_of(dtype: str) -> tuple[int, int]:

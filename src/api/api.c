@@ -1,4 +1,5 @@
 /* api.c: the typed entry points of plait.h. Each catches what fails beneath it. */
+#include "api/registry.h"
 #include "driver/binding.h"
 #include "graph/apply.h"
 #include "ir/cost.h"
@@ -66,30 +67,27 @@ plait_status plait_run(const plait_binding *binding, const plait_word *args, boo
     return binding_run(binding, args, fresh_outputs);
 }
 
-static plait_status run_bound(const Binding *binding, const plait_any *args, int count)
-{
-    plait_word words[count + 1];
-    for (int i = 0; i < count; i++) {
-        const DLTensor *tensor = args[i].as.pointer;
-        if (args[i].type_index == PLAIT_NONE)
-            return report(PLAIT_ERR_TYPE,
-                          "argument %d is None; plait_call needs an array for every output", i + 1);
-        if (args[i].type_index == PLAIT_DLTENSOR)
-            words[i].integer = (int64_t)((uintptr_t)tensor->data + tensor->byte_offset);
-        else
-            words[i].integer =
-                (int64_t)number_as(binding->variant->host.params.at[i].var->type.dtype, &args[i]);
-    }
-    return binding_run(binding, words, false);
-}
-
 plait_status plait_call(plait_module *module, const plait_any *args, int count)
 {
     plait_binding *binding;
     plait_status status = plait_bind(module, args, count, &binding);
     if (status != PLAIT_OK)
         return status;
-    status = run_bound(binding, args, args ? count : 0);
+    plait_word words[module->params.count + 1];
+    status = args ? binding_words(binding, args, words) : PLAIT_OK;
+    if (status == PLAIT_OK)
+        status = binding_run(binding, words, false);
     plait_release(binding);
     return status;
+}
+
+plait_status plait_register_function(const char *name, plait_function call, void *handle,
+                                     bool overrides)
+{
+    RETURN_STATUS_OF(add_function((plait_registered){name, call, handle}, overrides));
+}
+
+void plait_set_error(plait_status status, const char *message)
+{
+    report(status, "%s", message);
 }

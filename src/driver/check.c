@@ -81,21 +81,6 @@ static const DLTensor *given_tensor(Binding *binding, const Parameter *param, co
     return tensor;
 }
 
-static int64_t *row_major_strides(Arena *arena, const DLTensor *tensor)
-{
-    int64_t *strides = NEW(arena, int64_t, tensor->ndim);
-    for (int64_t axis = tensor->ndim - 1, stride = 1; axis >= 0; axis--) {
-        strides[axis] = stride;
-        stride = (int64_t)((uint64_t)stride * (uint64_t)tensor->shape[axis]);
-    }
-    return strides;
-}
-
-static const int64_t *strides_of(Arena *arena, const DLTensor *tensor)
-{
-    return tensor->strides ? tensor->strides : row_major_strides(arena, tensor);
-}
-
 /* A size gets the nearest value that it may have. If that is not the right one, the shapes and
  * strides that follow from it will not match. */
 static void learn_sizes(Binding *binding, const DLTensor *const *given)

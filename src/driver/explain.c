@@ -3,6 +3,7 @@
 
 #include "graph/stage.h"
 #include "ir/evaluate.h"
+#include "ir/print.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -81,11 +82,19 @@ static void add_section(Text *text, const char *title, const char *lines)
         text_add(text, "    %.*s\n", (int)(end - lines), lines);
 }
 
+static const char *where_it_runs(const Binding *binding, const Call *call)
+{
+    bool is_parallel = call->is_steered && binding->is_parallel;
+    EACH (launch, call->launches)
+        is_parallel |= launch->is_parallel;
+    return !call->kernel->is_compiled ? "interpreted"
+           : is_parallel              ? "on all threads"
+                                      : "on one thread";
+}
+
 const char *binding_explain(Context *cx, const Binding *binding)
 {
     Explainer x = {.cx = cx, .binding = binding};
-    if (!binding->module->graph)
-        fail(PLAIT_ERR_VALUE, "only a traced function can be explained; print a program's script");
     EACH (size, binding->module->sizes)
         map_put(&cx->arena, &x.sizes, *size, map_get(&binding->layouts.sizes, *size));
     Text text = {.arena = &cx->arena};
@@ -96,19 +105,17 @@ const char *binding_explain(Context *cx, const Binding *binding)
              count, count == 1 ? "" : "s", binding->workspace_bytes, binding->scratch_bytes);
     for (int i = 0; i < count; i++) {
         const Call *call = &binding->calls.at[i];
-        Totals totals = totals_of(&x, binding->variant->plan.groups.at[i]);
-        bool is_parallel = call->is_steered;
-        EACH (launch, call->launches)
-            is_parallel |= launch->is_parallel;
-        text_add(&text,
-                 "\nkernel %d: reads %" PRId64 " bytes, writes %" PRId64 " bytes, %" PRId64
-                 " flops, %s\n",
-                 i, totals.read, totals.written, totals.flops,
-                 !call->kernel->is_compiled ? "interpreted"
-                 : is_parallel              ? "on all threads"
-                                            : "on one thread");
+        const Program *program = binding->module->program;
+        text_add(&text, "\nkernel %d: ", i);
+        if (!program) {
+            Totals totals = totals_of(&x, binding->variant->plan.groups.at[i]);
+            text_add(&text,
+                     "reads %" PRId64 " bytes, writes %" PRId64 " bytes, %" PRId64 " flops, ",
+                     totals.read, totals.written, totals.flops);
+        }
+        text_add(&text, "%s\n", where_it_runs(binding, call));
         add_section(&text, "schedule", call->kernel->trace);
-        add_section(&text, "loops", call->kernel->loops);
+        add_section(&text, "loops", program ? func_text(cx, &program->func) : call->kernel->loops);
     }
     return text.data;
 }

@@ -2,6 +2,18 @@
 
 #include <stdlib.h>
 
+int64_t *strides_of(Arena *arena, const DLTensor *tensor)
+{
+    if (tensor->strides)
+        return tensor->strides;
+    int64_t *strides = NEW(arena, int64_t, tensor->ndim);
+    for (int64_t axis = tensor->ndim - 1, stride = 1; axis >= 0; axis--) {
+        strides[axis] = stride;
+        stride = (int64_t)((uint64_t)stride * (uint64_t)tensor->shape[axis]);
+    }
+    return strides;
+}
+
 Range tensor_range(const DLTensor *tensor)
 {
     int64_t size = tensor->dtype.bits / 8;

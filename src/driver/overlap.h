@@ -4,6 +4,9 @@
 
 #include "driver/binding.h"
 
+/* Its own, or row-major ones where it has none. */
+int64_t *strides_of(Arena *arena, const DLTensor *tensor);
+
 /* From the first element; empty for an empty tensor. Fails if that does not fit in 64 bits. */
 Range tensor_range(const DLTensor *tensor);
 

@@ -2,6 +2,7 @@
 #include "driver/binding.h"
 
 #include "driver/overlap.h"
+#include "ffi/args.h"
 #include "interp/interp.h"
 #include "runtime/counters.h"
 #include "runtime/threads.h"
@@ -167,6 +168,22 @@ static plait_status run_guarding_inputs(const Binding *binding, const plait_word
             plait_free((char *)sources[input].pointer + binding->ranges[input].low,
                        range_bytes(binding, input));
     return status;
+}
+
+plait_status binding_words(const Binding *binding, const plait_any *args, plait_word *words)
+{
+    for (int i = 0; i < binding->module->params.count; i++) {
+        const DLTensor *tensor = args[i].as.pointer;
+        if (args[i].type_index == PLAIT_NONE)
+            return report(PLAIT_ERR_TYPE,
+                          "argument %d is None; a call needs an array for every output", i + 1);
+        if (args[i].type_index == PLAIT_DLTENSOR)
+            words[i].integer = (int64_t)((uintptr_t)tensor->data + tensor->byte_offset);
+        else
+            words[i].integer =
+                (int64_t)number_as(binding->variant->host.params.at[i].var->type.dtype, &args[i]);
+    }
+    return PLAIT_OK;
 }
 
 plait_status binding_run(const Binding *binding, const plait_word *args, bool fresh_outputs)

@@ -27,10 +27,18 @@ PyObject *describe_array(PyObject *Py_UNUSED(module), PyObject *array)
                          PyArray_IntTupleFromIntp(layout.rank, (const npy_intp *)layout.shape));
 }
 
-typedef struct {
-    Layout layout;
-    DLTensor tensor;
-} Sample;
+bool pack_array(Frame *frame, PyObject *array, Sample *sample, plait_any *any)
+{
+    Layout *layout = &sample->layout;
+    if (!borrow_sample(frame, array, layout))
+        return false;
+    void *data = frame->registers[frame->count - 1].data;
+    sample->array = array;
+    sample->tensor = (DLTensor){
+        data, {kDLCPU, 0}, layout->rank, layout->dtype, layout->shape, layout->strides, 0};
+    *any = plait_tensor(&sample->tensor);
+    return true;
+}
 
 /* Only the value of an integer can matter to a binding. */
 static bool pack_sample(Frame *frame, PyObject *object, Sample *sample, plait_any *any)
@@ -41,15 +49,8 @@ static bool pack_sample(Frame *frame, PyObject *object, Sample *sample, plait_an
         *any = plait_int((int64_t)PyLong_AsUnsignedLongLongMask(object));
     else if (PyFloat_Check(object))
         *any = plait_float(0);
-    else {
-        Layout *layout = &sample->layout;
-        if (!borrow_sample(frame, object, layout))
-            return false;
-        void *data = frame->registers[frame->count - 1].data;
-        sample->tensor = (DLTensor){
-            data, {kDLCPU, 0}, layout->rank, layout->dtype, layout->shape, layout->strides, 0};
-        *any = plait_tensor(&sample->tensor);
-    }
+    else
+        return pack_array(frame, object, sample, any);
     return true;
 }
 

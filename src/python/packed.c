@@ -6,6 +6,17 @@ typedef struct {
     int releases_gil;
 } Function;
 
+/* What one call's arguments borrow. */
+typedef struct Packing {
+    struct Packing *outer; /* a call that led to this one */
+    PyObject *graph;       /* the call's first object, which must own any values among them */
+    Frame frame;           /* a register for each array */
+    Sample *samples;       /* likewise */
+    Py_ssize_t count;
+} Packing;
+
+static _Thread_local Packing *innermost;
+
 static void free_handle(PyObject *self)
 {
     Handle *handle = (Handle *)self;
@@ -34,7 +45,6 @@ PyObject *wrap_object(void *object)
     return wrapper;
 }
 
-/* `*graph` follows the call's first object, which must own any values among the arguments. */
 static bool pack_handle(Handle *handle, plait_any *any, PyObject **graph)
 {
     if (!*graph)
@@ -48,10 +58,35 @@ static bool pack_handle(Handle *handle, plait_any *any, PyObject **graph)
     return true;
 }
 
-static bool pack(PyObject *object, plait_any *any, PyObject **graph)
+static bool pack_other(Packing *packing, PyObject *object, plait_any *any)
+{
+    const Kind *kind = kind_of(Py_TYPE(object));
+    if (!kind)
+        return false;
+    if (kind->role != NUMPY && kind->role != DLPACK)
+        return PyErr_Format(PyExc_TypeError,
+                            "a packed function cannot take a '%s'; pass None, a number, a string, "
+                            "an array, or an object that another one returned",
+                            Py_TYPE(object)->tp_name);
+    if (!packing->samples && !(packing->samples = PyMem_New(Sample, packing->count)))
+        return PyErr_NoMemory();
+    return pack_array(&packing->frame, object, &packing->samples[packing->frame.count], any);
+}
+
+PyObject *array_behind(const DLTensor *tensor)
+{
+    for (const Packing *packing = innermost; packing; packing = packing->outer)
+        for (Py_ssize_t i = 0; i < packing->frame.count; i++)
+            if (&packing->samples[i].tensor == tensor)
+                return Py_NewRef(packing->samples[i].array);
+    return PyErr_Format(PyExc_TypeError,
+                        "a Python function can take only tensors that Python passed");
+}
+
+static bool pack(Packing *packing, PyObject *object, plait_any *any)
 {
     if (Py_IS_TYPE(object, &ValueType) || Py_IS_TYPE(object, &ObjectType))
-        return pack_handle((Handle *)object, any, graph);
+        return pack_handle((Handle *)object, any, &packing->graph);
     if (object == Py_None)
         *any = (plait_any){PLAIT_NONE, 0, {0}};
     else if (PyBool_Check(object))
@@ -63,14 +98,11 @@ static bool pack(PyObject *object, plait_any *any, PyObject **graph)
     else if (PyUnicode_Check(object))
         *any = plait_text(PyUnicode_AsUTF8(object));
     else
-        PyErr_Format(PyExc_TypeError,
-                     "a packed function cannot take a '%s'; pass None, a number, a string, or an "
-                     "object that another one returned",
-                     Py_TYPE(object)->tp_name);
+        return pack_other(packing, object, any);
     return !PyErr_Occurred();
 }
 
-static PyObject *unpack(plait_any any, PyObject *graph)
+PyObject *unpack(plait_any any, PyObject *graph)
 {
     switch (any.type_index) {
     case PLAIT_NONE: Py_RETURN_NONE;
@@ -91,19 +123,24 @@ static PyObject *unpack(plait_any any, PyObject *graph)
                         any.type_index);
 }
 
-static PyObject *call_packed(const Function *function, PyObject *const *args, plait_any *packed,
-                             int32_t count)
+static PyObject *call_packed(const Function *function, Packing *packing, PyObject *const *args,
+                             plait_any *packed)
 {
-    PyObject *graph = NULL;
+    int32_t count = (int32_t)packing->count;
     for (int32_t i = 0; i < count; i++)
-        if (!pack(args[i], &packed[i], &graph))
+        if (!pack(packing, args[i], &packed[i]))
             return NULL;
+    packing->outer = innermost;
+    innermost = packing;
     plait_any result = {PLAIT_NONE, 0, {0}};
     PyThreadState *thread = function->releases_gil ? PyEval_SaveThread() : NULL;
     int failed = function->registered->call(function->registered->handle, packed, count, &result);
     if (thread)
         PyEval_RestoreThread(thread);
-    return failed ? raise_core_error() : unpack(result, graph);
+    innermost = packing->outer;
+    if (failed)
+        return PyErr_Occurred() ? NULL : raise_core_error();
+    return unpack(result, packing->graph);
 }
 
 static PyObject *call_function(PyObject *self, PyObject *const *args, size_t nargsf,
@@ -115,7 +152,14 @@ static PyObject *call_function(PyObject *self, PyObject *const *args, size_t nar
     plait_any *packed = PyMem_New(plait_any, count);
     if (!packed)
         return PyErr_NoMemory();
-    PyObject *result = call_packed((Function *)self, args, packed, (int32_t)count);
+    Packing packing; /* its frame is too large to zero */
+    packing.graph = NULL;
+    packing.samples = NULL;
+    packing.count = count;
+    open_frame(&packing.frame);
+    PyObject *result = call_packed((Function *)self, &packing, args, packed);
+    close_frame(&packing.frame);
+    PyMem_Free(packing.samples);
     PyMem_Free(packed);
     return result;
 }

@@ -7,6 +7,7 @@
 
 #include "base/arena.h"
 #include "runtime/linux.h"
+#include "runtime/timer.h"
 
 #include <dlfcn.h>
 #include <fenv.h>
@@ -82,13 +83,6 @@ static void bind_openmp(void)
 static int lesser(int64_t a, int b)
 {
     return a < b ? (int)a : b;
-}
-
-static int64_t nanoseconds(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 /* Reading the affinity is a system call, so it is done once in a tick of the coarse clock. */

@@ -1,0 +1,122 @@
+/* timer.c: packed functions that time a module. docs/c-api.md lists them. */
+#include "runtime/timer.h"
+
+#include "api/registry.h"
+#include "driver/overlap.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { MAX_REPEAT = 1 << 24 };
+
+static int64_t take_count(Args *args, const char *name, int64_t least, int64_t most)
+{
+    int64_t count = take_int(args);
+    if (count < least || count > most)
+        fail(PLAIT_ERR_VALUE, "%s is %" PRId64 "; it must be at %s %" PRId64, name, count,
+             count < least ? "least" : "most", count < least ? least : most);
+    return count;
+}
+
+static double take_duration(Args *args, const char *name)
+{
+    double duration = bits_to_real(F64, number_as(F64, take_number(args)));
+    if (!isfinite(duration) || duration < 0)
+        fail(PLAIT_ERR_VALUE, "%s is %g; it must be finite, and not negative", name, duration);
+    return duration;
+}
+
+static Timing take_timing(Args *args)
+{
+    Timing timing = {.number = take_count(args, "number", 1, INT64_MAX)};
+    timing.repeat = take_count(args, "repeat", 1, MAX_REPEAT);
+    timing.min_repeat_ms = take_duration(args, "min_repeat_ms");
+    timing.limit_zero_time_iterations =
+        take_count(args, "limit_zero_time_iterations", 0, INT64_MAX);
+    timing.cooldown_interval_ms = take_duration(args, "cooldown_interval_ms");
+    timing.repeats_to_cooldown = take_count(args, "repeats_to_cooldown", 1, INT64_MAX);
+    timing.cache_flush_bytes = take_count(args, "cache_flush_bytes", 0, INT64_MAX / 4);
+    return timing;
+}
+
+typedef struct {
+    const plait_registered *preproc;
+    const plait_any *args;
+    int count;
+    Binding *binding;
+    plait_word *words;
+} Trial;
+
+static void preprocess(void *state)
+{
+    const Trial *trial = state;
+    plait_any result = {0};
+    report(PLAIT_ERR_VALUE, "the function '%s' failed, and gave no reason", trial->preproc->name);
+    if (trial->preproc->call(trial->preproc->handle, trial->args, trial->count, &result) != 0)
+        rethrow();
+    if (result.type_index >= PLAIT_OBJECT)
+        plait_release(result.as.pointer);
+}
+
+static void run(void *state)
+{
+    const Trial *trial = state;
+    if (binding_run(trial->binding, trial->words, false) != PLAIT_OK)
+        rethrow();
+}
+
+static void time_trial(Timing *timing, Trial *trial, double *seconds)
+{
+    Catch catch;
+    ON_FAILURE (catch) {
+        plait_release(trial->binding);
+        rethrow();
+    }
+    if (binding_words(trial->binding, trial->args, trial->words) != PLAIT_OK)
+        rethrow();
+    time_calls(timing, (Subject){trial->preproc ? preprocess : NULL, run, trial}, seconds);
+    catch_end(&catch);
+    plait_release(trial->binding);
+}
+
+static plait_any time_module(Context *cx, Args *args)
+{
+    Module *module = take_object(args, &module_class);
+    Timing timing = take_timing(args);
+    const char *preproc = take_text(args);
+    Trial trial = {.preproc = *preproc ? plait_find_function(preproc) : NULL,
+                   .args = args->items + args->next,
+                   .count = args->count - args->next};
+    if (*preproc && !trial.preproc)
+        fail(PLAIT_ERR_VALUE, "f_preproc names '%s', but no such function is registered", preproc);
+    double *seconds = NEW(&cx->arena, double, timing.repeat);
+    trial.words = NEW(&cx->arena, plait_word, trial.count);
+    trial.binding = binding_new(module, trial.args, trial.count);
+    time_trial(&timing, &trial, seconds);
+    Text text = {.arena = &cx->arena};
+    text_add(&text, "%" PRId64, timing.number);
+    for (int64_t i = 0; i < timing.repeat; i++)
+        text_add(&text, " %.0f", 1e15 * seconds[i]);
+    return any_from_text(text.data);
+}
+
+static plait_any evict_all_but_first(Context *cx, Args *args)
+{
+    for (int i = 1; i < args->count; i++) {
+        if (args->items[i].type_index != PLAIT_DLTENSOR || !args->items[i].as.pointer)
+            continue;
+        DLTensor tensor = *(const DLTensor *)args->items[i].as.pointer;
+        tensor.strides = strides_of(&cx->arena, &tensor);
+        Range range = tensor_range(&tensor);
+        if (range.high > 0)
+            evict_from_caches((char *)tensor.data + tensor.byte_offset + range.low,
+                              (size_t)(range.high - range.low));
+    }
+    return (plait_any){0};
+}
+
+const plait_registered timer_functions[] = {
+    REGISTER("module.time", time_module),
+    REGISTER("cache_flush_cpu_non_first_arg", evict_all_but_first),
+    {0},
+};
