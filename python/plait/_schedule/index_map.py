@@ -29,7 +29,7 @@ def _text_of(index: Any) -> str:
 
 
 def _binary(symbol: str) -> tuple[Callable[..., "Index"], Callable[..., "Index"]]:
-    def apply(left: Any, right: Any) -> Index:
+    def apply(left: Any, right: Any) -> "Index":
         return Index(f"({_text_of(left)} {symbol} {_text_of(right)})")
 
     return apply, lambda right, left: apply(left, right)
