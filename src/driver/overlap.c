@@ -40,10 +40,11 @@ typedef struct {
     } axes[PLAIT_MAX_RANK + 1]; /* by rising stride */
 } Walk;
 
-static void add_axis(Walk *walk, int64_t extent, int64_t bytes)
+static void add_axis(Walk *walk, int64_t extent, int64_t stride, int element_size)
 {
     if (extent <= 1)
         return;
+    int64_t bytes = stride * element_size;
     int at = walk->count++;
     for (; at > 0 && walk->axes[at - 1].bytes > llabs(bytes); at--)
         walk->axes[at] = walk->axes[at - 1];
@@ -65,10 +66,12 @@ static bool may_revisit(const Walk *walk, int64_t element_size)
 
 bool may_overlap_itself(const DLTensor *tensor)
 {
+    if (tensor_range(tensor).high == 0) /* this refuses strides that would overflow below */
+        return false;
     Walk walk = {0};
     for (int axis = 0; axis < tensor->ndim; axis++)
-        add_axis(&walk, tensor->shape[axis], tensor->strides[axis] * (tensor->dtype.bits / 8));
-    return tensor_range(tensor).high > 0 && may_revisit(&walk, tensor->dtype.bits / 8);
+        add_axis(&walk, tensor->shape[axis], tensor->strides[axis], tensor->dtype.bits / 8);
+    return may_revisit(&walk, tensor->dtype.bits / 8);
 }
 
 static bool same_strides(const DLTensor *a, const DLTensor *b)
@@ -96,7 +99,7 @@ bool may_interleave_badly(const DLTensor *a, const DLTensor *b, int64_t distance
     Walk walk = {0};
     for (int axis = 0; axis < a->ndim; axis++)
         add_axis(&walk, a->shape[axis] > b->shape[axis] ? a->shape[axis] : b->shape[axis],
-                 a->strides[axis] * (a->dtype.bits / 8));
-    add_axis(&walk, 2, distance);
+                 a->strides[axis], a->dtype.bits / 8);
+    add_axis(&walk, 2, distance, 1);
     return may_revisit(&walk, a->dtype.bits / 8);
 }
