@@ -170,12 +170,12 @@ class Case:
 
 #   name: (programs, the volume of each trial, the most steps, whether it is compiled)
 KINDS = {
-    "small": (600, (300, 2000, 1000, 100), 10, False),
-    "deep": (60, (200, 500), 60, False),
-    "threaded": (20, (200_000, 30_000), 6, False),
-    "small_compiled": (50, (2000, 1000, 300), 10, True),
-    "threaded_compiled": (40, (400_000, 100_000), 6, True),
-    "streamed_compiled": (3, (9_000_000,), 2, True),
+    "small": (1500, (300, 2000, 1000, 100), 10, False),
+    "deep": (300, (200, 500), 60, False),
+    "threaded": (40, (200_000, 30_000), 6, False),
+    "small_compiled": (150, (2000, 1000, 300), 10, True),
+    "threaded_compiled": (100, (400_000, 100_000), 6, True),
+    "streamed_compiled": (5, (9_000_000,), 2, True),
 }
 
 
