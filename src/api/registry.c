@@ -5,10 +5,7 @@
 #include <string.h>
 
 static const plait_registered *const tables[] = {
-    core_functions,
-    module_functions,
-    timer_functions,
-    script_functions,
+    core_functions, module_functions, schedule_functions, timer_functions, script_functions,
 };
 
 static int call_in(Context *cx, const Handle *handle, Args *args, plait_any *result)

@@ -12,4 +12,8 @@
 /* Needs: a function as graph/translate.h leaves it. */
 void schedule_for_cpu(Schedule *s, const Target *target);
 
+/* The same for each kernel of a whole traced function, whose blocks say which they belong to.
+ * Nests that earlier steps have changed are left as they are. */
+void schedule_each_kernel(Schedule *s, const Target *target);
+
 #endif

@@ -73,28 +73,29 @@ static void choose_shape(Planner *p)
     }
 }
 
-static void fuse_siblings(Planner *p, Body *body)
+/* All but the first `before` statements of `body` and its last `after`. */
+static void fuse_siblings(Planner *p, Body *body, int before, int after)
 {
-    for (int late = 1; late < body->count; late++) {
+    for (int late = before + 1; late < body->count - after; late++) {
         Stmt *second = body->at[late];
-        for (int early = late - 1; early >= 0 && second->kind == STMT_LOOP; early--) {
+        for (int early = late - 1; early >= before && second->kind == STMT_LOOP; early--) {
             Stmt *first = body->at[early];
             if (first->kind != STMT_LOOP || strcmp(name_of(first), name_of(second)) != 0 ||
-                compute_with_obstacle(p->s, first, second))
+                !run_in_step(p->s, first, second))
                 continue;
-            sch_compute_with(p->s, first, second);
+            ON(p, "compute_with", first, handle_of(p->s, second));
             late--;
             break;
         }
     }
-    EACH (stmt, *body)
-        if ((*stmt)->kind == STMT_LOOP)
-            fuse_siblings(p, &(*stmt)->body);
+    for (int i = before; i < body->count - after; i++)
+        if (body->at[i]->kind == STMT_LOOP)
+            fuse_siblings(p, &body->at[i]->body, 0, 0);
 }
 
-static void interleave_vector_loops(Planner *p)
+static void interleave_vector_loops(Planner *p, Body kernel)
 {
-    Body all = body_flatten(p->cx, p->s->func->body);
+    Body all = body_flatten(p->cx, kernel);
     EACH (each, all) {
         Stmt *loop = *each;
         if (loop->kind != STMT_LOOP || loop->loop.kind != LOOP_VECTORIZED)
@@ -110,27 +111,83 @@ static void interleave_vector_loops(Planner *p)
                              !may_exceed(loop->loop.extent, count * lanes_of(p) - 1)))
             count /= 2;
         if (count > 1 && reduces)
-            sch_interleave(p->s, loop, count);
+            ON(p, "interleave", loop, size_operand(ix(p->cx, count)));
     }
 }
 
-void schedule_for_cpu(Schedule *s, const Target *target)
+/* Where a kernel lies in the function: the nests before it and after it stay as they are. */
+typedef struct {
+    int before, after;
+} Span;
+
+static Body nests_of(const Schedule *s)
 {
-    Planner p = {.s = s, .cx = s->cx, .target = target, .survey = survey_kernel(s)};
+    Body body = s->func->body;
+    while (body.count > 0 && body.at[0]->kind == STMT_ALLOCATE)
+        body = FROM(body, 1);
+    return body;
+}
+
+static Body nests_in(const Schedule *s, Span span)
+{
+    Body nests = nests_of(s);
+    return FIRST(FROM(nests, span.before), nests.count - span.before - span.after);
+}
+
+static void schedule_kernel(Schedule *s, const Target *target, Span span)
+{
+    Planner p = {
+        .s = s, .cx = s->cx, .target = target, .survey = survey_kernel(s, nests_in(s, span))};
     choose_shape(&p);
     inline_long_temporaries(&p);
     stream_large_outputs(&p);
     prefetch_inputs(&p);
     EACH (nest, p.survey.nests) {
-        Body loops = sch_get_loops(s, block_of(&p, nest));
+        Body loops = STEP(s, "get_loops", block_of(nest));
         if (nest->is_main && p.survey.has_own_axes)
             schedule_reducing(&p, nest, loops);
         else
             schedule_pointwise(&p, nest, loops);
     }
-    Body blocks = blocks_in(s->cx, s->func->body);
+    Body blocks = blocks_in(s->cx, nests_in(s, span));
     EACH (block, blocks)
-        sch_get_loops(s, *block);
-    fuse_siblings(&p, &s->func->body);
-    interleave_vector_loops(&p);
+        ON(&p, "get_loops", *block);
+    Body *body = &s->func->body;
+    fuse_siblings(&p, body, body->count - nests_of(s).count + span.before, span.after);
+    interleave_vector_loops(&p, nests_in(s, span));
+}
+
+void schedule_for_cpu(Schedule *s, const Target *target)
+{
+    schedule_kernel(s, target, (Span){0, 0});
+}
+
+/* The kernel that `nest` belongs to, if it is one block in loops that nothing has changed. */
+static const char *untouched_kernel(Context *cx, const Stmt *nest)
+{
+    Exprs vars = {0};
+    for (; nest->kind == STMT_LOOP; nest = nest->body.at[0]) {
+        if (nest->loop.kind != LOOP_SERIAL || nest->body.count != 1)
+            return NULL;
+        PUSH(&cx->arena, vars, nest->loop.var);
+    }
+    bool matches =
+        nest->kind == STMT_BLOCK && sole_store(nest) && nest->block.axes.count == vars.count;
+    for (int i = 0; matches && i < vars.count; i++)
+        matches = nest->block.axes.at[i].binding == vars.at[i];
+    return matches ? annotation_of(nest->annotations, "plait.kernel") : NULL;
+}
+
+void schedule_each_kernel(Schedule *s, const Target *target)
+{
+    for (int after = nests_of(s).count; after > 0;) {
+        Body nests = nests_of(s);
+        int before = nests.count - after;
+        const char *kernel = untouched_kernel(s->cx, nests.at[before]), *next;
+        do
+            next = --after > 0 ? untouched_kernel(s->cx, nests.at[nests.count - after]) : NULL;
+        while (kernel && next && strcmp(kernel, next) == 0);
+        if (kernel)
+            schedule_kernel(s, target, (Span){before, after});
+    }
 }

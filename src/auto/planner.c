@@ -3,6 +3,7 @@
 #include "ir/cost.h"
 #include "ir/evaluate.h"
 #include "ir/index.h"
+#include "schedule/analysis.h"
 
 const Expr *share_of(const Planner *p, const Expr *extent, int64_t multiple)
 {
@@ -44,9 +45,10 @@ Stmt *pop(Body *loops)
 
 Stmt *split_off(Planner *p, Body *loops, int at, const Expr *inner_extent)
 {
-    LoopPair pair = sch_split(p->s, loops->at[at], inner_extent);
-    loops->at[at] = pair.inner;
-    return pair.outer;
+    Operand factors[] = {{OPERAND_NONE}, size_operand(inner_extent)};
+    Body pair = ON(p, "split", loops->at[at], list_of(p->s, factors, 2));
+    loops->at[at] = pair.at[1];
+    return pair.at[0];
 }
 
 void arrange_loops(Planner *p, const Body *lists, int count)
@@ -54,14 +56,19 @@ void arrange_loops(Planner *p, const Body *lists, int count)
     Body all = {0};
     for (int i = 0; i < count; i++)
         body_extend(p->cx, &all, lists[i]);
-    sch_reorder(p->s, all);
+    Body now = all.count > 1 ? place_of(p->s, LAST(all)).loops : (Body){0};
+    bool is_so = now.count + 1 >= all.count;
+    for (int i = 0; is_so && i + 1 < all.count; i++)
+        is_so = all.at[i] == now.at[now.count + 1 - all.count + i];
+    if (!is_so)
+        STEP(p->s, "reorder", handles_of(p->s, all));
 }
 
 void parallelize(Planner *p, Body loops)
 {
     EACH (loop, loops)
         if (p->threaded)
-            sch_parallel(p->s, *loop);
+            ON(p, "parallel", *loop);
 }
 
 const Expr *iterations_of(Planner *p, Body loops)
@@ -72,5 +79,5 @@ const Expr *iterations_of(Planner *p, Body loops)
 void unroll_all(Planner *p, Body loops)
 {
     EACH (loop, loops)
-        sch_unroll(p->s, *loop);
+        ON(p, "unroll", *loop);
 }

@@ -4,6 +4,7 @@
 
 #include "auto/survey.h"
 #include "base/target.h"
+#include "schedule/primitives.h"
 
 enum {
     ACCUMULATORS = 4,     /* vectors that hide the latency of a reduction's op */
@@ -34,11 +35,14 @@ static inline bool may_exceed(const Expr *size, int64_t limit)
     return size->max > limit;
 }
 
-/* The nest's block, fetched so that the trace has a name for it. */
-static inline Stmt *block_of(Planner *p, const Nest *nest)
+/* By name, so that the trace looks it up. */
+static inline Operand block_of(const Nest *nest)
 {
-    return sch_get_block(p->s, nest->block->block.name);
+    return text_operand(nest->block->block.name);
 }
+
+/* A step that takes one statement, or one more operand after it. */
+#define ON(p, primitive, stmt, ...) STEP((p)->s, primitive, handle_of((p)->s, stmt), __VA_ARGS__)
 
 /* One thread's share of `extent`, a multiple of `multiple`. */
 const Expr *share_of(const Planner *p, const Expr *extent, int64_t multiple);

@@ -80,8 +80,8 @@ static bool suits_register_tiles(Planner *p, const Nest *nest)
     if (p->survey.nests.count > 1 ||
         body_cost(p->cx, body_of(p->cx, nest->store), NULL) > CHEAP_BODY)
         return false;
-    EACH (param, p->s->func->params)
-        if (param->buffer && has_clashing_rows(p, param->buffer))
+    EACH (buffer, p->survey.external)
+        if (has_clashing_rows(p, *buffer))
             return estimate(p->cx, p->survey.traffic) <= p->target->l2_bytes;
     return true;
 }
@@ -97,16 +97,18 @@ static void pack_tiles(Planner *p, const Nest *nest, const Expr *axis, Body *loo
     EACH (load, loads) {
         if (transposed_axis(p, nest, *load) != axis)
             continue;
-        Body copy = sch_get_loops(p->s, sch_pack(p->s, nest->block, (*load)->buffer, LAST(*loops)));
-        sch_vectorize(p->s, pop(&copy));
-        sch_vectorize(p->s, pop(&copy));
+        Operand buffer = {OPERAND_BUFFER, .number = (*load)->buffer->serial};
+        Stmt *packer = ON(p, "pack", nest->block, buffer, handle_of(p->s, LAST(*loops))).at[0];
+        Body copy = ON(p, "get_loops", packer);
+        ON(p, "vectorize", pop(&copy));
+        ON(p, "vectorize", pop(&copy));
     }
     /* The lines of a clashing target would only evict each other. */
     const Buffer *target = nest->store->store.targets.at[0]->buffer;
     if (p->target->has_streaming && target->scope == SCOPE_ARGUMENT &&
         has_clashing_rows(p, target) &&
         estimate(p->cx, p->survey.traffic) > p->target->l3_bytes / 4)
-        sch_stream(p->s, nest->block);
+        ON(p, "stream", nest->block);
 }
 
 static void schedule_transposed(Planner *p, const Nest *nest, Body loops, const Expr *axis)
@@ -119,11 +121,11 @@ static void schedule_transposed(Planner *p, const Nest *nest, Body loops, const 
             PUSH(&p->cx->arena, loops,
                  split_off(p, &tile, 0, share_of(p, tile.at[0]->loop.extent, lanes_of(p))));
         ARRANGE(p, loops, tile);
-        sch_vectorize(p->s, tile.at[0]);
+        ON(p, "vectorize", tile.at[0]);
     } else {
         pack_tiles(p, nest, axis, &loops, &tile);
     }
-    sch_vectorize(p->s, LAST(tile));
+    ON(p, "vectorize", LAST(tile));
     parallelize(p, loops);
 }
 
@@ -140,10 +142,10 @@ void schedule_pointwise(Planner *p, const Nest *nest, Body loops)
             PUSH(&p->cx->arena, loops,
                  split_off(p, &lanes, 0, share_of(p, lanes.at[0]->loop.extent, CHUNK_MULTIPLE)));
         ARRANGE(p, loops, lanes, unrolled);
-        sch_vectorize(p->s, lanes.at[0]);
+        ON(p, "vectorize", lanes.at[0]);
         parallelize(p, loops);
     }
     unroll_all(p, unrolled);
     if (can_narrow(nest->block))
-        sch_narrow(p->s, nest->block);
+        ON(p, "narrow", nest->block);
 }

@@ -80,6 +80,11 @@ static void tile_rows(Planner *p, Tiling *t)
     }
 }
 
+static Stmt *factor_out(Planner *p, Body loops)
+{
+    return STEP(p->s, "rfactor", handles_of(p->s, loops), size_operand(ix(p->cx, 0))).at[0];
+}
+
 void schedule_reducing(Planner *p, const Nest *nest, Body loops)
 {
     Context *cx = p->cx;
@@ -108,18 +113,18 @@ void schedule_reducing(Planner *p, const Nest *nest, Body loops)
             t.unrolled);
     unroll_all(p, t.unrolled);
     if (t.lanes.count > 0)
-        sch_vectorize(p->s, t.lanes.at[0]);
+        ON(p, "vectorize", t.lanes.at[0]);
     if (!survey->has_across && !p->in_parts)
         parallelize(p, t.outer);
 
     Stmt *block = nest->block;
     bool reduces = nest->store->store.reducer, sums = is_float_sum(nest->store);
     if (reduces && t.parts.count > 0 && nest->is_across == survey->has_across)
-        block = sch_rfactor(p->s, block, t.parts);
+        block = factor_out(p, t.parts);
     parallelize(p, t.parts);
     Body blocks = nest->is_across ? row_blocks : t.blocks;
     if (sums && blocks.count > 0)
-        block = sch_rfactor(p->s, block, blocks);
+        block = factor_out(p, blocks);
     if (can_narrow(block))
-        sch_narrow(p->s, block);
+        ON(p, "narrow", block);
 }

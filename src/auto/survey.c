@@ -100,11 +100,37 @@ static void find_own_axes(Context *cx, Survey *survey)
     }
 }
 
-Survey survey_kernel(Schedule *s)
+static void find_external(Schedule *s, Survey *survey, Body blocks)
 {
     Context *cx = s->cx;
-    Survey survey = {.work = body_work(cx, s->func->body), .traffic = ix(cx, 0)};
-    Body blocks = blocks_in(cx, s->func->body);
+    Body others = blocks_in(cx, s->func->body);
+    EACH (block, blocks)
+        body_remove(&others, position_of(others, *block));
+    Buffers elsewhere = {0};
+    Accesses accesses = accesses_in(s, others);
+    EACH (access, accesses)
+        PUSH(&cx->arena, elsewhere, access->element->buffer);
+    EACH (nest, survey->nests) {
+        Exprs elements = loads_in(s, nest->store);
+        elements = FIRST(elements, elements.count);
+        EACH (target, nest->store->store.targets)
+            PUSH(&cx->arena, elements, *target);
+        EACH (element, elements) {
+            Buffer *buffer = (*element)->buffer;
+            if (has_buffer(survey->external, buffer) ||
+                (buffer->scope != SCOPE_ARGUMENT && !has_buffer(elsewhere, buffer)))
+                continue;
+            PUSH(&cx->arena, survey->external, buffer);
+            survey->traffic = ix_add(cx, survey->traffic, buffer_bytes(cx, buffer));
+        }
+    }
+}
+
+Survey survey_kernel(Schedule *s, Body nests)
+{
+    Context *cx = s->cx;
+    Survey survey = {.work = body_work(cx, nests), .traffic = ix(cx, 0)};
+    Body blocks = blocks_in(cx, nests);
     EACH (block, blocks) {
         Nest nest = {.block = *block, .store = sole_store(*block)};
         EACH (axis, nest.block->block.axes)
@@ -116,8 +142,6 @@ Survey survey_kernel(Schedule *s)
     find_roles(&survey);
     set_short_axes_aside(cx, &survey);
     find_own_axes(cx, &survey);
-    EACH (param, s->func->params)
-        if (param->buffer)
-            survey.traffic = ix_add(cx, survey.traffic, buffer_bytes(cx, param->buffer));
+    find_external(s, &survey, blocks);
     return survey;
 }

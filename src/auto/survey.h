@@ -23,10 +23,11 @@ typedef struct {
     bool has_across;
     bool by_columns;     /* the innermost axis is a shared one */
     const Expr *work;    /* roughly the scalar instructions of a run */
-    const Expr *traffic; /* bytes of arguments */
+    Buffers external;    /* the arguments that it uses, and what it shares with other kernels */
+    const Expr *traffic; /* their bytes */
 } Survey;
 
-Survey survey_kernel(Schedule *s);
+Survey survey_kernel(Schedule *s, Body nests);
 
 const Expr *count_of(Context *cx, Exprs axes);
 

@@ -17,7 +17,7 @@ static bool is_long_temporary(Planner *p, const Nest *nest)
     Context *cx = p->cx;
     const Buffer *buffer = nest->store->store.targets.at[0]->buffer;
     if (!nest->is_main || nest->own.count == 0 || nest->store->store.reducer ||
-        buffer->scope != SCOPE_TEMPORARY)
+        has_buffer(p->survey.external, buffer))
         return false;
     int64_t bytes = estimate(cx, count_of(cx, nest->own)) * dtype_size(buffer->type.dtype);
     if (p->survey.by_columns)
@@ -31,7 +31,7 @@ void inline_long_temporaries(Planner *p)
     int kept = 0;
     EACH (nest, p->survey.nests) {
         if (is_long_temporary(p, nest))
-            sch_compute_inline(p->s, block_of(p, nest));
+            STEP(p->s, "compute_inline", block_of(nest));
         else
             p->survey.nests.at[kept++] = *nest;
     }
@@ -48,7 +48,7 @@ void stream_large_outputs(Planner *p)
         if (target->buffer->scope == SCOPE_ARGUMENT && nest->axes.count > 0 &&
             estimate(p->cx, buffer_bytes(p->cx, target->buffer)) > p->target->l3_bytes / 4 &&
             estimate(p->cx, LAST(nest->axes)->var->extent) >= NARROWEST_TILE)
-            sch_stream(p->s, block_of(p, nest));
+            STEP(p->s, "stream", block_of(nest));
     }
 }
 
@@ -76,7 +76,8 @@ static void prefetch_in(Planner *p, const Nest *host, int axis, const Expr *ahea
             if (!is_read_by_rows(nest, *element) || map_get(&done, buffer))
                 continue;
             map_put(&p->cx->arena, &done, buffer, buffer);
-            sch_prefetch(p->s, block_of(p, host), buffer, axis, ahead);
+            STEP(p->s, "prefetch", block_of(host), {OPERAND_BUFFER, .number = buffer->serial},
+                 size_operand(ix(p->cx, axis)), size_operand(ahead));
         }
     }
 }

@@ -76,6 +76,13 @@ void map_put(Arena *arena, Map *map, const void *key, const void *value)
     entry->value = value;
 }
 
+Map map_copy(Arena *arena, const Map *map)
+{
+    Map copy = *map;
+    copy.entries = arena_copy(arena, map->entries, map->capacity * sizeof *map->entries);
+    return copy;
+}
+
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size)
 {
     uint64_t hash = hash_mix(seed, size);

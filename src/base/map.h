@@ -21,6 +21,8 @@ typedef struct {
 void *map_get(const Map *map, const void *key);
 void map_put(Arena *arena, Map *map, const void *key, const void *value);
 
+Map map_copy(Arena *arena, const Map *map);
+
 /* Keys that are equal by `same`. The stored key that equals `key`, or NULL. */
 const void *map_find(const Map *map, const void *key, uint64_t hash,
                      bool (*same)(const void *, const void *));

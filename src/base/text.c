@@ -58,3 +58,17 @@ const char *format(Arena *arena, const char *format, ...)
     va_end(args);
     return text.data;
 }
+
+void add_quoted(Text *text, const char *string)
+{
+    text_add_bytes(text, "\"", 1);
+    for (const char *c = string; *c; c++) {
+        if (*c == '"' || *c == '\\')
+            text_add(text, "\\%c", *c);
+        else if ((unsigned char)*c < ' ')
+            text_add(text, "\\u%04x", (unsigned)*c);
+        else
+            text_add_bytes(text, c, 1);
+    }
+    text_add_bytes(text, "\"", 1);
+}

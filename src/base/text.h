@@ -18,6 +18,9 @@ void text_add(Text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_add_list(Text *text, const char *format, va_list args);
 void text_add_bytes(Text *text, const void *bytes, size_t size);
 
+/* `string` as a literal that is valid both as JSON and as Python. */
+void add_quoted(Text *text, const char *string);
+
 /* The terminated contents, which are "" for an empty text. */
 const char *text_string(const Text *text);
 

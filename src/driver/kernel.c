@@ -81,7 +81,7 @@ static void make_interpreted(Maker *m, Func func)
         dump_func(&m->work, &func, "schedule");
     }
     Kernel made = {
-        .trace = trace_text(&schedule), .loops = func_text(&m->work, &func), .source = ""};
+        .trace = trace_text(&schedule, true), .loops = func_text(&m->work, &func), .source = ""};
     if (m->backend == BACKEND_CPU_SIM)
         lower_func(&m->work, &m->target, &func, true);
     made.func = func;
@@ -123,7 +123,7 @@ static void make_compiled(Maker *m, Func func)
     Schedule schedule = {.cx = cx, .func = &func};
     const char *unscheduled = func_text(cx, &func);
     schedule_for_cpu(&schedule, &m->target);
-    const char *trace = trace_text(&schedule);
+    const char *trace = trace_text(&schedule, true);
     const char *key = format(&cx->arena, "%s%s%s", m->settings, unscheduled, trace);
     if (reuse(m, key))
         return;

@@ -532,3 +532,15 @@ void index_set_bounds(Expr *e)
     default: break;
     }
 }
+
+const Expr *ix_equal(Context *cx, const Expr *a, const Expr *b)
+{
+    const Expr *at_most = ix_less(cx, a, ix_offset(cx, b, 1));
+    return ex_and(cx, at_most, ix_less(cx, b, ix_offset(cx, a, 1)));
+}
+
+const Expr *ix_within(Context *cx, const Expr *index, const Expr *extent)
+{
+    const Expr *above = ix_less(cx, ix(cx, -1), index);
+    return ex_and(cx, above, ix_less(cx, index, extent));
+}

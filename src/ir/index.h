@@ -17,6 +17,8 @@ const Expr *ix_mul(Context *cx, const Expr *a, const Expr *b);
 const Expr *ix_min(Context *cx, const Expr *a, const Expr *b);
 const Expr *ix_max(Context *cx, const Expr *a, const Expr *b);
 const Expr *ix_less(Context *cx, const Expr *a, const Expr *b);
+const Expr *ix_equal(Context *cx, const Expr *a, const Expr *b);
+const Expr *ix_within(Context *cx, const Expr *index, const Expr *extent); /* in [0, extent) */
 const Expr *ix_offset(Context *cx, const Expr *a, int64_t offset);
 const Expr *ix_scale(Context *cx, const Expr *a, int64_t factor);
 const Expr *ix_product(Context *cx, const Expr *const *factors, int count);

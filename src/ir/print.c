@@ -2,6 +2,9 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum { LONGEST_REPEAT = 24 }; /* nodes */
 
@@ -291,4 +294,18 @@ const char *func_text(Context *cx, const Func *func)
     text_add(&p.text, ")");
     print_suite(&p, func->body);
     return text_string(&p.text);
+}
+
+const char *real_text(Arena *arena, Dtype dtype, Bits bits)
+{
+    double value = bits_to_real(dtype, bits);
+    if (!isfinite(value))
+        return isnan(value) ? "\"nan\"" : value < 0 ? "\"-inf\"" : "\"inf\"";
+    const char *digits = "";
+    for (int precision = 6; precision <= 17; precision++) {
+        digits = format(arena, "%.*g", precision, value);
+        if (bits_from_real(dtype, strtod(digits, NULL)) == bits)
+            break;
+    }
+    return strpbrk(digits, ".e") ? digits : format(arena, "%s.0", digits);
 }

@@ -11,4 +11,7 @@ const char *func_text(Context *cx, const Func *func);
 /* As Python writes a tuple: (3, n) or (3,). */
 const char *shape_text(Context *cx, const Expr *const *shape, int rank);
 
+/* A float as Python, in as few digits as give it back. One that is not finite is a string. */
+const char *real_text(Arena *arena, Dtype dtype, Bits bits);
+
 #endif

@@ -22,10 +22,17 @@ Buffer *buffer_new(Context *cx, const char *name, Type type, Scope scope, const 
     return buffer;
 }
 
+const Expr *buffer_length(Context *cx, const Buffer *buffer)
+{
+    if (buffer->scope == SCOPE_ARGUMENT || buffer->rank == 0)
+        return ix_product(cx, buffer->shape, buffer->rank);
+    return ix_mul(cx, buffer->shape[0], buffer->strides[0]);
+}
+
 const Expr *buffer_bytes(Context *cx, const Buffer *buffer)
 {
-    const Expr *count = ix_product(cx, buffer->shape, buffer->rank);
-    return ix_scale(cx, count, (int64_t)dtype_size(buffer->type.dtype) * buffer->type.lanes);
+    return ix_scale(cx, buffer_length(cx, buffer),
+                    (int64_t)dtype_size(buffer->type.dtype) * buffer->type.lanes);
 }
 
 const Expr *ex_load(Context *cx, Buffer *buffer, const Expr *const *indices, const Expr *mask)
@@ -318,7 +325,15 @@ Rewriter block_binder(Context *cx, const Stmt *block)
     return binder;
 }
 
-static bool has_buffer(Buffers buffers, const Buffer *buffer)
+const char *annotation_of(Annotations annotations, const char *key)
+{
+    EACH (annotation, annotations)
+        if (strcmp(annotation->key, key) == 0)
+            return annotation->value;
+    return NULL;
+}
+
+bool has_buffer(Buffers buffers, const Buffer *buffer)
 {
     EACH (each, buffers)
         if (*each == buffer)

@@ -34,6 +34,9 @@ struct Buffer {
 /* Row-major. */
 Buffer *buffer_new(Context *cx, const char *name, Type type, Scope scope, const Expr *const *shape,
                    int rank);
+
+/* In elements, with the padding of one that is no argument. */
+const Expr *buffer_length(Context *cx, const Buffer *buffer);
 const Expr *buffer_bytes(Context *cx, const Buffer *buffer);
 
 /* The operands of a LOAD. Lanes whose mask is false read as zero and touch no memory. Lane l of a
@@ -85,7 +88,18 @@ typedef struct {
 /* Copies of a statement share these, so a change makes a new list. */
 typedef LIST(Annotation) Annotations;
 
+const char *annotation_of(Annotations annotations, const char *key); /* or NULL */
+
 typedef LIST(Buffer *) Buffers;
+
+bool has_buffer(Buffers buffers, const Buffer *buffer);
+
+/* A stride is padded until it is `offset` more than a multiple of `factor`, unless that is 0. */
+typedef struct {
+    int64_t factor, offset;
+} Pitch;
+
+enum { MAX_INTERLEAVE = 16 };
 
 typedef enum {
     STMT_LOOP,
@@ -124,6 +138,7 @@ struct Stmt {
             Exprs targets, values;  /* targets are LOADs; every value is read before any write */
             const Reducer *reducer; /* set if this updates a reduction's state */
             bool streams;           /* bypasses the caches */
+            bool state_aliases;     /* another index or update may reach the same state */
         } store;
         const Expr *condition; /* IF */
         const Expr *prefetch;  /* a LOAD, which may be out of bounds */
@@ -133,6 +148,8 @@ struct Stmt {
         struct {
             Buffer *buffer;
             const Expr *offset; /* in bytes, of a SCRATCH buffer */
+            Exprs carried_by;   /* loops that it must live outside of */
+            Pitch *pitches;     /* for each dimension, or NULL */
         } allocate;             /* likewise, or until a FREE, which has these fields too */
         struct {
             const Expr *var, *extent; /* a loop whose iterations are shared among threads */
@@ -155,7 +172,8 @@ typedef struct {
     LIST(Param) params;
     Body body;   /* before lowering, it opens with all the allocations */
     Exprs sizes; /* symbols that are no parameters: a call takes them from its buffers' shapes */
-    bool repeats_stores; /* it may compute an element of an argument twice, so none may alias */
+    Annotations annotations; /* of the root block */
+    bool repeats_stores;     /* it may compute an element of an argument twice, so none may alias */
 } Func;
 
 Stmt *stmt_new(Context *cx, Stmt stmt);

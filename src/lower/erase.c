@@ -51,6 +51,9 @@ static Body erase(Context *cx, Body body, Nesting *nesting)
             stmt->body = erase(cx, stmt->body, nesting);
             nesting->loops.count--;
             nesting->before.count--;
+        } else if (stmt->kind == STMT_IF) {
+            stmt->body = erase(cx, stmt->body, nesting);
+            stmt->otherwise = erase(cx, stmt->otherwise, nesting);
         }
         PUSH(&cx->arena, erased, stmt);
     }

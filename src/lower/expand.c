@@ -76,6 +76,7 @@ static const Expr *expand_index(Rewriter *rewriter, const Expr *e)
     switch (e->op) {
     case OP_MIN: return ex_binary(cx, OP_LESSER, e->in[0], e->in[1]);
     case OP_MAX: return ex_binary(cx, OP_GREATER, e->in[0], e->in[1]);
+    case OP_CAST: return ex_retype(cx, OP_CONVERT, INDEX, e->in[0]);
     case OP_FLOORDIV: return floor_divide(cx, e->in[0], e->in[1]);
     case OP_MOD:
         return ex_binary(cx, OP_SUB, e->in[0],

@@ -7,7 +7,7 @@ static Buffer *flat_buffer(Context *cx, Map *flat, Buffer *buffer)
 {
     if (buffer->scope == SCOPE_REGISTER)
         return buffer;
-    const Expr *count = ix_product(cx, buffer->shape, buffer->rank);
+    const Expr *count = buffer_length(cx, buffer);
     Type type = buffer->type.dtype == BOOL ? scalar_type(U8) : buffer->type;
     Buffer *flattened = buffer_new(cx, buffer->name, type, buffer->scope, &count, 1);
     map_put(&cx->arena, flat, buffer, flattened);

@@ -1,19 +1,20 @@
 /* place.c: move each temporary into the innermost loop that holds all its uses, shrink it to what
  * one iteration of that loop touches, and choose its memory.
  *
- * Needs: no temporary carries a value from one iteration of that loop to another, which is so
- * for loops that the schedule fused.
+ * Needs: an allocation names the loops in which it carries a value from one iteration to another.
  */
 #include "lower/passes.h"
 
 #include "base/text.h"
 #include "ir/index.h"
+#include "ir/solve.h"
 
 enum { STACK_BUDGET = 48 << 10, CACHE_LINE = 64 };
 
 typedef struct {
     const Expr *element;
     Body around; /* the launch and loops, outermost first */
+    Body hosts;  /* the loops around the launch */
 } Use;
 
 typedef LIST(Use) Uses;
@@ -25,15 +26,18 @@ typedef struct {
     Rewriter moved;
 } Placer;
 
-static void find_uses(Placer *p, Body body, Body around)
+static void find_uses(Placer *p, Body body, Use here)
 {
     Arena *arena = &p->cx->arena;
     EACH (each, body) {
         Stmt *stmt = *each;
-        Body deeper = {around.at, around.count, around.count};
-        /* The host's loops are not counted: what two launches share lives outside them all. */
-        if (stmt->kind == STMT_LAUNCH || (stmt->kind == STMT_LOOP && around.count > 0))
-            PUSH(arena, deeper, stmt);
+        Use deeper = here;
+        if (stmt->kind == STMT_LAUNCH || stmt->kind == STMT_LOOP) {
+            bool is_host = stmt->kind == STMT_LOOP && here.around.count == 0;
+            Body *loops = is_host ? &deeper.hosts : &deeper.around;
+            loops->capacity = loops->count;
+            PUSH(arena, *loops, stmt);
+        }
         find_uses(p, stmt->body, deeper);
         find_uses(p, stmt->otherwise, deeper);
         NodeSet nodes = {0};
@@ -43,7 +47,7 @@ static void find_uses(Placer *p, Body body, Body around)
         EACH (node, nodes.list) {
             Uses *uses = (*node)->op == OP_LOAD ? map_get(&p->uses, (*node)->buffer) : NULL;
             if (uses)
-                PUSH(arena, *uses, (Use){*node, around});
+                PUSH(arena, *uses, (Use){*node, here.around, here.hosts});
         }
     }
 }
@@ -56,8 +60,8 @@ static Exprs vars_below(Context *cx, const Use *use, int depth)
     return vars;
 }
 
-/* One more than the most that `index` reaches as `vars` run, if it never falls. Else NULL. */
-static const Expr *reach_of(Context *cx, const Expr *index, Exprs vars)
+/* The most that `index` reaches as `vars` run, if it never falls. Else NULL. */
+static const Expr *peak_of(Context *cx, const Expr *index, Exprs vars)
 {
     EACH (var, vars) {
         const Expr *step = ix_coefficient(cx, index, *var);
@@ -65,7 +69,7 @@ static const Expr *reach_of(Context *cx, const Expr *index, Exprs vars)
             return NULL;
         index = substitute(cx, index, *var, ix_offset(cx, (*var)->var->extent, -1));
     }
-    return ix_offset(cx, index, 1);
+    return index;
 }
 
 /* Memory is set aside before anything runs, so its size can name only parameters. */
@@ -84,22 +88,37 @@ typedef struct {
     const Expr *count;
 } Window;
 
+/* Widen the range of `*extent` values from `*start` on to take in `index` as `vars` run. */
+static bool take_in(Context *cx, const Expr **start, const Expr **extent, const Expr *index,
+                    Exprs vars)
+{
+    const Expr *moving = ix_terms_with(cx, index, vars), *first = ix_sub(cx, index, moving);
+    const Expr *peak = peak_of(cx, moving, vars);
+    if (!peak && moving->min > INT32_MIN && moving->max < INT32_MAX) {
+        first = ix_offset(cx, first, moving->min);
+        peak = ix(cx, moving->max - moving->min);
+    }
+    const Expr *length = peak ? known_in_advance(cx, ix_offset(cx, peak, 1)) : NULL;
+    const Expr *gap = ix_sub(cx, first, *start ? *start : first);
+    if (!length || !is_const(gap) || loads_from_memory(cx, first))
+        return false;
+    *extent = gap->max < 0 ? ix_max(cx, ix_sub(cx, *extent, gap), length)
+                           : ix_max(cx, *extent, ix_add(cx, length, gap));
+    *start = *start && gap->max >= 0 ? *start : first;
+    return true;
+}
+
 static Window window_at(Context *cx, const Buffer *buffer, Uses uses, int depth)
 {
     Window window = {NEW(&cx->arena, const Expr *, buffer->rank),
                      NEW(&cx->arena, const Expr *, buffer->rank), NULL};
     for (int d = 0; d < buffer->rank; d++) {
         const Expr *start = NULL, *extent = ix(cx, 0);
-        for (int i = 0; i < uses.count && extent && depth > 0; i++) {
-            const Expr *index = uses.at[i].element->in[LOAD_INDICES + d];
-            Exprs vars = vars_below(cx, &uses.at[i], depth);
-            const Expr *moving = ix_terms_with(cx, index, vars), *fixed = ix_sub(cx, index, moving);
-            const Expr *reach = reach_of(cx, moving, vars);
-            reach = reach ? known_in_advance(cx, reach) : NULL;
-            extent = reach && (!start || start == fixed) ? ix_max(cx, extent, reach) : NULL;
-            start = fixed;
-        }
-        bool shrinks = extent && depth > 0 && !prove_less(cx, buffer->shape[d], extent);
+        bool shrinks = depth > 0;
+        EACH (use, uses)
+            shrinks = shrinks && take_in(cx, &start, &extent, use->element->in[LOAD_INDICES + d],
+                                         vars_below(cx, use, depth));
+        shrinks = shrinks && !prove_less(cx, buffer->shape[d], extent);
         /* Whole tiles can reach far past a small buffer. A constant stays, to suit the stack. */
         if (shrinks && !is_const(extent) && prove_nonnegative(cx, start))
             extent = ix_min(cx, extent, buffer->shape[d]);
@@ -124,9 +143,16 @@ static int common_depth(Uses uses)
 }
 
 /* Inside a vector loop a temporary can only be a single value, which then becomes a vector. */
-static int depth_for(Context *cx, const Buffer *buffer, Uses uses)
+static int depth_for(Context *cx, const Stmt *allocate, Uses uses)
 {
+    const Buffer *buffer = allocate->allocate.buffer;
+    Exprs carriers = allocate->allocate.carried_by;
+    EACH (host, uses.at[0].hosts)
+        if (position_in(carriers, (*host)->loop.var) >= 0)
+            return 0;
     int depth = common_depth(uses);
+    for (int i = depth - 1; i > 0; i--)
+        depth = position_in(carriers, uses.at[0].around.at[i]->loop.var) >= 0 ? i : depth;
     for (int i = 1; i < depth; i++)
         if (uses.at[0].around.at[i]->loop.kind == LOOP_VECTORIZED &&
             !is_int(window_at(cx, buffer, uses, depth).count, 1))
@@ -154,14 +180,29 @@ static void choose_memory(Placer *p, Stmt *allocate, Stmt *launch)
         ix_add(cx, launch->launch.scratch_bytes, ix_scale(cx, lines, CACHE_LINE));
 }
 
-static void place(Placer *p, Body *root, const Buffer *old, Uses uses)
+static void pad_strides(Context *cx, Buffer *buffer, const Pitch *pitches)
+{
+    for (int d = buffer->rank - 2; d >= 0; d--) {
+        const Expr *stride = ix_mul(cx, buffer->shape[d + 1], buffer->strides[d + 1]);
+        if (pitches[d].factor > 0)
+            stride = ix_add(cx, stride,
+                            ix_mod(cx, ix_sub(cx, ix(cx, pitches[d].offset), stride),
+                                   ix(cx, pitches[d].factor)));
+        buffer->strides[d] = stride;
+    }
+}
+
+static void place(Placer *p, Body *root, const Stmt *wanted, const char *name, Uses uses)
 {
     Context *cx = p->cx;
-    int depth = depth_for(cx, old, uses);
+    const Buffer *old = wanted->allocate.buffer;
+    int depth = depth_for(cx, wanted, uses);
     Window window = window_at(cx, old, uses, depth);
     bool is_single = depth > 0 && is_int(window.count, 1);
-    Buffer *buffer = buffer_new(cx, old->name, old->type, is_single ? SCOPE_REGISTER : SCOPE_SHARED,
+    Buffer *buffer = buffer_new(cx, name, old->type, is_single ? SCOPE_REGISTER : SCOPE_SHARED,
                                 window.extents, is_single ? 0 : old->rank);
+    if (wanted->allocate.pitches)
+        pad_strides(cx, buffer, wanted->allocate.pitches);
     EACH (use, uses) {
         const Expr *indices[old->rank + 1];
         for (int d = 0; d < old->rank; d++)
@@ -177,10 +218,11 @@ static void place(Placer *p, Body *root, const Buffer *old, Uses uses)
 
 /* Where unrolling has made every index of a dimension constant, each slice is a buffer of its
  * own, and may then be a register. */
-static void place_slices(Placer *p, Body *root, const Buffer *old, Uses uses, int dimension)
+static void place_slices(Placer *p, Body *root, const Stmt *wanted, const char *name, Uses uses,
+                         int dimension)
 {
-    if (dimension == old->rank || common_depth(uses) == 0) {
-        place(p, root, old, uses);
+    if (dimension == wanted->allocate.buffer->rank || common_depth(uses) == 0) {
+        place(p, root, wanted, name, uses);
         return;
     }
     bool is_sliced = true;
@@ -193,10 +235,8 @@ static void place_slices(Placer *p, Body *root, const Buffer *old, Uses uses, in
             bool belongs = !is_sliced || use->element->in[LOAD_INDICES + dimension] == index;
             PUSH(&p->cx->arena, *(belongs ? &slice : &rest), *use);
         }
-        Buffer *part = arena_copy(&p->cx->arena, old, sizeof *old);
-        if (i > 0 || rest.count > 0)
-            part->name = format(&p->cx->arena, "%s_%d", old->name, i);
-        place_slices(p, root, part, slice, dimension + 1);
+        const char *part = i > 0 || rest.count > 0 ? format(&p->cx->arena, "%s_%d", name, i) : name;
+        place_slices(p, root, wanted, part, slice, dimension + 1);
         uses = rest;
     }
 }
@@ -213,12 +253,12 @@ void place_buffers(Context *cx, const Target *target, Func *func)
         else
             PUSH(&cx->arena, func->body, *stmt);
     }
-    find_uses(&p, func->body, (Body){0});
+    find_uses(&p, func->body, (Use){0});
     EACH (stmt, old) {
         const Uses *uses =
             (*stmt)->kind == STMT_ALLOCATE ? map_get(&p.uses, (*stmt)->allocate.buffer) : NULL;
         if (uses && uses->count > 0)
-            place_slices(&p, &func->body, (*stmt)->allocate.buffer, *uses, 0);
+            place_slices(&p, &func->body, *stmt, (*stmt)->allocate.buffer->name, *uses, 0);
     }
     body_rewrite(&p.moved, func->body);
 }

@@ -83,6 +83,7 @@ static Body tighten(Context *cx, Body body, Exprs lanes)
         if (stmt->kind == STMT_LOOP && stmt->loop.kind == LOOP_VECTORIZED)
             PUSH(&cx->arena, deeper, stmt->loop.var);
         stmt->body = tighten(cx, stmt->body, deeper);
+        stmt->otherwise = tighten(cx, stmt->otherwise, deeper);
         if (stmt->kind == STMT_LOOP && stmt->body.count > 0)
             body_extend(cx, &tightened, tighten_loop(cx, stmt, lanes));
         else if (stmt->kind == STMT_IF && stmt->otherwise.count == 0)

@@ -7,6 +7,8 @@
 
 #include "ir/index.h"
 
+enum { MAX_STATEMENTS = 1024 }; /* more would only keep the C compiler busy */
+
 static Body copies_of(Context *cx, const Stmt *loop, int64_t count)
 {
     Body copies = {0};
@@ -21,10 +23,12 @@ static Body copies_of(Context *cx, const Stmt *loop, int64_t count)
 static Body unroll(Context *cx, Stmt *loop)
 {
     int64_t count = loop->loop.extent->max;
+    loop->loop.kind = LOOP_SERIAL;
+    if (count > MAX_STATEMENTS / body_flatten(cx, loop->body).count)
+        return body_of(cx, loop);
     Body copies = copies_of(cx, loop, count);
     if (is_const(loop->loop.extent))
         return copies;
-    loop->loop.kind = LOOP_SERIAL;
     Stmt *choice = stmt_if(cx, ix_less(cx, ix(cx, count - 1), loop->loop.extent), copies);
     choice->otherwise = body_of(cx, loop);
     return body_of(cx, choice);
@@ -37,7 +41,8 @@ static Body unroll_in(Context *cx, Body body)
         Stmt *stmt = *each;
         stmt->body = unroll_in(cx, stmt->body);
         stmt->otherwise = unroll_in(cx, stmt->otherwise);
-        bool unrolls = stmt->kind == STMT_LOOP && stmt->loop.kind == LOOP_UNROLLED;
+        bool unrolls =
+            stmt->kind == STMT_LOOP && stmt->loop.kind == LOOP_UNROLLED && stmt->body.count > 0;
         body_extend(cx, &done, unrolls ? unroll(cx, stmt) : body_of(cx, stmt));
     }
     return done;

@@ -12,8 +12,6 @@
 #include "lower/tile.h"
 #include "lower/widen.h"
 
-enum { MAX_INTERLEAVE = 16 };
-
 typedef struct {
     const Stmt *store;
     Exprs accumulators[MAX_INTERLEAVE];
@@ -97,6 +95,22 @@ static void set_mask(Widener *w, const Expr *mask)
     w->done = (Map){0};
 }
 
+static Body widen_where(Vectorizer *v, Widener *copies, int count, const Expr *condition,
+                        Body scalar)
+{
+    Context *cx = v->cx;
+    const Expr *masks[MAX_INTERLEAVE];
+    for (int c = 0; c < count; c++) {
+        masks[c] = copies[c].mask;
+        set_mask(&copies[c], ex_and(cx, masks[c], widen_fully(&copies[c], condition)));
+    }
+    Body body = widen_body(v, copies, count, scalar);
+    for (int c = 0; c < count; c++)
+        set_mask(&copies[c], masks[c]);
+    const Expr *var = v->loop->loop.var;
+    return body_guarded(cx, conjuncts_without(cx, condition, (Exprs){&var, 1, 1}), body);
+}
+
 /* A condition that differs between lanes becomes part of their mask. */
 static Body widen_if(Vectorizer *v, Widener *copies, int count, const Stmt *stmt)
 {
@@ -106,17 +120,12 @@ static Body widen_if(Vectorizer *v, Widener *copies, int count, const Stmt *stmt
         choice->otherwise = widen_body(v, copies, count, stmt->otherwise);
         return body_of(cx, choice);
     }
-    EXPECT(stmt->otherwise.count == 0);
-    const Expr *masks[MAX_INTERLEAVE];
-    for (int c = 0; c < count; c++) {
-        masks[c] = copies[c].mask;
-        set_mask(&copies[c], ex_and(cx, masks[c], widen_fully(&copies[c], stmt->condition)));
-    }
-    Body body = widen_body(v, copies, count, stmt->body);
-    for (int c = 0; c < count; c++)
-        set_mask(&copies[c], masks[c]);
-    const Expr *var = v->loop->loop.var;
-    return body_guarded(cx, conjuncts_without(cx, stmt->condition, (Exprs){&var, 1, 1}), body);
+    Body body = widen_where(v, copies, count, stmt->condition, stmt->body);
+    if (stmt->otherwise.count > 0)
+        body_extend(
+            cx, &body,
+            widen_where(v, copies, count, ex_unary(cx, OP_NOT, stmt->condition), stmt->otherwise));
+    return body;
 }
 
 /* Copies are interleaved statement by statement, and share the loops inside. */
@@ -307,34 +316,44 @@ static const Expr *align_stream(Vectorizer *v, const Expr *extent, Body *body)
     return head;
 }
 
-static Body vectorize_loop(Context *cx, const Target *target, const Stmt *loop)
+static void add_steps_and_tail(Vectorizer *v, Body *body)
 {
-    Vectorizer v = {.cx = cx, .target = target, .loop = loop, .copies = 1};
-    choose_lanes(&v);
-    while (v.copies < loop->loop.interleave && v.copies < MAX_INTERLEAVE &&
-           (v.copies + 1) * v.lanes <= loop->loop.extent->max)
-        v.copies++;
-    Body body = {0};
-    start_reductions(&v, &body);
-    const char *name = loop->loop.var->var->name;
-    const Expr *extent = ix_max(cx, loop->loop.extent, ix(cx, 0));
-    const Expr *start = align_stream(&v, extent, &body);
-    const Expr *length = ix_sub(cx, extent, start), *stride = ix(cx, (int64_t)v.copies * v.lanes);
+    Context *cx = v->cx;
+    const char *name = v->loop->loop.var->var->name;
+    const Expr *extent = ix_max(cx, v->loop->loop.extent, ix(cx, 0));
+    const Expr *start = align_stream(v, extent, body);
+    const Expr *length = ix_sub(cx, extent, start), *stride = ix(cx, (int64_t)v->copies * v->lanes);
 
     const Expr *step = ex_loop_var(cx, name, ix_div(cx, length, stride));
+    const Expr *step_start = ix_add(cx, start, ix_mul(cx, step, stride));
     if (step->var->extent->max > 0)
-        body_extend(cx, &body,
-                    body_repeated(
-                        cx, step,
-                        step_at(&v, ix_add(cx, start, ix_mul(cx, step, stride)), v.copies, NULL)));
+        body_extend(cx, body, body_repeated(cx, step, step_at(v, step_start, v->copies, NULL)));
 
-    const Expr *rest = ix_mod(cx, length, stride), *lanes = ix(cx, v.lanes);
+    const Expr *rest = ix_mod(cx, length, stride), *lanes = ix(cx, v->lanes);
     const Expr *tail =
         ex_loop_var(cx, format(&cx->arena, "%s_tail", name), ix_ceil_div(cx, rest, lanes));
     const Expr *tail_start = ix_add(cx, ix_sub(cx, extent, rest), ix_mul(cx, tail, lanes));
     if (rest->max > 0)
-        body_extend(cx, &body, body_repeated(cx, tail, step_at(&v, tail_start, 1, extent)));
+        body_extend(cx, body, body_repeated(cx, tail, step_at(v, tail_start, 1, extent)));
+}
 
+static Body vectorize_loop(Context *cx, const Target *target, const Stmt *loop)
+{
+    Vectorizer v = {.cx = cx, .target = target, .loop = loop, .copies = 1};
+    choose_lanes(&v);
+    const Expr *extent = loop->loop.extent;
+    /* A tile that may be cut short is one masked step, so that no loop keeps it from registers. */
+    bool is_one_step = extent->max <= (int64_t)loop->loop.interleave * v.lanes &&
+                       !is_const(extent) && target->isa != ISA_GENERIC && !first_streamed(&v);
+    int64_t vectors = extent->max / v.lanes + (is_one_step && extent->max % v.lanes > 0);
+    while (v.copies < loop->loop.interleave && v.copies < vectors)
+        v.copies++;
+    Body body = {0};
+    start_reductions(&v, &body);
+    if (is_one_step)
+        body_extend(cx, &body, step_at(&v, ix(cx, 0), v.copies, extent));
+    else
+        add_steps_and_tail(&v, &body);
     EACH (reduction, v.reductions)
         if (!reduction->is_stepwise)
             PUSH(&cx->arena, body, finish_reduction(&v, reduction));

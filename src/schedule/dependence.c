@@ -1,55 +1,10 @@
-/* dependence.c: which elements blocks touch, and when two iterations cannot touch the same one. */
+/* dependence.c: whether two accesses can touch one element, and whether one must. */
 #include "schedule/analysis.h"
 
 #include "ir/index.h"
+#include "ir/solve.h"
 
-Exprs loads_in(Schedule *s, const Stmt *store)
-{
-    Context *cx = s->cx;
-    Exprs all = {0};
-    EACH (value, store->store.values) {
-        Exprs *loads = map_get(&s->loads, *value);
-        if (!loads) {
-            map_put(&cx->arena, &s->loads, *value, loads = NEW(&cx->arena, Exprs, 1));
-            Exprs nodes = nodes_of(cx, *value);
-            EACH (node, nodes)
-                if ((*node)->op == OP_LOAD)
-                    PUSH(&cx->arena, *loads, *node);
-        }
-        EACH (load, *loads)
-            PUSH(&cx->arena, all, *load);
-    }
-    return all;
-}
-
-static void add_accesses(Schedule *s, Accesses *accesses, Body body, Stmt *block, Exprs inner)
-{
-    Context *cx = s->cx;
-    EACH (each, body) {
-        Stmt *stmt = *each;
-        if (stmt->kind == STMT_STORE) {
-            Rewriter binder = block_binder(cx, block);
-            Exprs loads = loads_in(s, stmt);
-            EACH (load, loads)
-                PUSH(&cx->arena, *accesses, (Access){rewrite(&binder, *load), false, block, inner});
-            EACH (target, stmt->store.targets)
-                PUSH(&cx->arena, *accesses,
-                     (Access){rewrite(&binder, *target), true, block, inner});
-            continue;
-        }
-        Exprs deeper = {inner.at, inner.count, inner.count};
-        if (stmt->kind == STMT_LOOP)
-            PUSH(&cx->arena, deeper, stmt->loop.var);
-        add_accesses(s, accesses, stmt->body, stmt->kind == STMT_BLOCK ? stmt : block, deeper);
-    }
-}
-
-Accesses accesses_in(Schedule *s, Body body)
-{
-    Accesses accesses = {0};
-    add_accesses(s, &accesses, body, NULL, (Exprs){0});
-    return accesses;
-}
+/* ---- The quick test ---- */
 
 /* The k for which `slack` less k * `margin` loses the first of `vars` in `margin`, or NULL. */
 static const Expr *cancelling_factor(Context *cx, const Expr *slack, const Expr *margin, Exprs vars)
@@ -88,48 +43,133 @@ typedef struct {
     const Expr *start, *step;
 } Slab;
 
-static bool slab_of(Context *cx, const Access *access, int dimension, const Stmt *loop, Slab *slab)
+static bool slab_of(Context *cx, const Access *access, int dimension, int depth, Slab *slab)
 {
+    const Stmt *loop = access->loops.at[depth];
     const Expr *index = access->element->in[LOAD_INDICES + dimension], *var = loop->loop.var;
     const Expr *step = ix_coefficient(cx, index, var);
-    if (!step || is_int(step, 0) || depends_on_any(cx, step, access->inner))
+    if (!step || is_int(step, 0))
         return false;
-    const Expr *inner = ix_terms_with(cx, index, access->inner);
+    Exprs below = loop_vars(cx, FROM(access->loops, depth + 1));
+    if (depends_on_any(cx, step, below) || (index != var && loads_from_memory(cx, index)))
+        return false;
+    const Expr *inner = ix_terms_with(cx, index, below);
     *slab = (Slab){ix_sub(cx, ix_sub(cx, index, inner), ix_mul(cx, step, var)), step};
     const Expr *width = step->max < 0 ? ix_scale(cx, step, -1) : step;
-    const Expr *reach = ix_mul(cx, width, loop->loop.extent);
+    const Expr *reach = ix_mul(cx, width, var->var->extent);
     Exprs terms = ix_terms(cx, inner);
     EACH (term, terms)
-        if (!is_int(loop->loop.extent, 1) && ix_exact_div(cx, *term, reach))
+        if (!is_int(var->var->extent, 1) && ix_exact_div(cx, *term, reach))
             inner = ix_sub(cx, inner, *term);
     return prove_nonnegative(cx, inner) &&
            holds_given(cx, ix_offset(cx, ix_sub(cx, width, inner), -1),
-                       conjuncts_of(cx, access->block->block.predicate), access->inner);
+                       conjuncts_of(cx, access->guard), below);
 }
 
-bool iterations_disjoint(Context *cx, const Access *a, const Stmt *loop, const Access *b,
-                         const Stmt *b_loop)
+bool stay_apart(Context *cx, const Access *a, const Access *b, int depth)
 {
-    if (loop->loop.extent->max <= 1)
+    if (a->loops.at[depth]->loop.extent->max <= 1)
         return true;
     for (int dimension = 0; dimension < a->element->buffer->rank; dimension++) {
         Slab ours, theirs;
-        if (slab_of(cx, a, dimension, loop, &ours) && slab_of(cx, b, dimension, b_loop, &theirs) &&
+        if (slab_of(cx, a, dimension, depth, &ours) && slab_of(cx, b, dimension, depth, &theirs) &&
             ours.start == theirs.start && ours.step == theirs.step)
             return true;
     }
     return false;
 }
 
-bool is_reduced_state(Context *cx, const Access *access, Stmt *loop)
+/* ---- The thorough one ---- */
+
+bool may_meet(Context *cx, const Access *a, const Access *b, const Relation *relations, int count)
 {
-    const Stmt *store = sole_store(access->block);
-    if (!store || !store->store.reducer || depends_on(cx, access->element, loop->loop.var) ||
-        reduce_loops(cx, access->block, body_of(cx, loop)).count == 0)
-        return false;
-    Rewriter binder = block_binder(cx, access->block);
-    EACH (target, store->store.targets)
-        if (rewrite(&binder, *target) == access->element)
+    Rewriter second = {.cx = cx};
+    const Expr *condition = a->guard;
+    for (int i = 0; i < b->loops.count; i++) {
+        const Expr *var = b->loops.at[i]->loop.var,
+                   *ours = i < count ? a->loops.at[i]->loop.var : NULL;
+        Relation relation = i < count ? relations[i] : ANY_ITERATION;
+        const Expr *theirs =
+            relation == SAME_ITERATION ? ours : ex_loop_var(cx, "other", var->var->extent);
+        rewrite_as(&second, var, theirs);
+        if (relation >= EARLIER)
+            condition =
+                ex_and(cx, condition,
+                       relation == EARLIER ? ix_less(cx, ours, theirs) : ix_less(cx, theirs, ours));
+    }
+    Exprs gaps = {0};
+    for (int i = LOAD_INDICES; i < a->element->arity; i++)
+        if (!loads_from_memory(cx, a->element->in[i]))
+            PUSH(&cx->arena, gaps,
+                 ix_sub(cx, a->element->in[i], rewrite(&second, b->element->in[i])));
+    return may_hold(cx, ex_and(cx, condition, rewrite(&second, b->guard)), gaps);
+}
+
+static bool may_meet_first_at(Context *cx, const Access *a, const Access *b, int depth,
+                              Relation relation)
+{
+    Relation relations[depth + 1];
+    for (int i = 0; i <= depth; i++)
+        relations[i] = i < depth ? SAME_ITERATION : relation;
+    return may_meet(cx, a, b, relations, depth + (relation != ANY_ITERATION));
+}
+
+bool may_meet_across(Context *cx, const Access *a, const Access *b, int depth)
+{
+    return !stay_apart(cx, a, b, depth) && (may_meet_first_at(cx, a, b, depth, EARLIER) ||
+                                            (a != b && may_meet_first_at(cx, a, b, depth, LATER)));
+}
+
+bool may_follow(Context *cx, const Access *a, const Access *b, int depth)
+{
+    int common = common_depth(a, b);
+    for (; depth < common; depth++)
+        if (!stay_apart(cx, a, b, depth) && may_meet_first_at(cx, a, b, depth, EARLIER))
             return true;
-    return false;
+    bool is_after = b->order > a->order || (b->order == a->order && b->writes && !a->writes);
+    return is_after && may_meet_first_at(cx, a, b, common, ANY_ITERATION);
+}
+
+/* ---- Coverage ---- */
+
+const Expr *when_writing(Context *cx, const Access *write, int depth, Exprs indices)
+{
+    Exprs vars = loop_vars(cx, FROM(write->loops, depth));
+    Exprs values = invert(cx, vars, indices_of(write->element), indices);
+    Rewriter at_write = substitution(cx, vars, values);
+    const Expr *condition = rewrite(&at_write, write->guard);
+    for (int i = 0; i < vars.count; i++) {
+        /* An init runs even where a reduce loop is empty. */
+        if (values.at[i] || !write->in_init)
+            condition =
+                ex_and(cx, condition,
+                       ix_within(cx, rewrite(&at_write, vars.at[i]), vars.at[i]->var->extent));
+    }
+    for (int i = 0; i < indices.count; i++)
+        condition = ex_and(
+            cx, condition,
+            ix_equal(cx, rewrite(&at_write, write->element->in[LOAD_INDICES + i]), indices.at[i]));
+    return condition;
+}
+
+bool covers(Context *cx, const Access *write, const Access *read)
+{
+    Exprs indices = indices_of(read->element);
+    const Expr *given = read->guard;
+    EACH (loop, read->loops)
+        given = ex_and(
+            cx, given,
+            ex_intern(cx, OP_LT, scalar_type(BOOL), 0,
+                      (const Expr *[]){(*loop)->loop.var, (*loop)->loop.var->var->extent}, 2));
+    for (int i = 0; i < indices.count; i++) {
+        if (loads_from_memory(cx, write->element->in[LOAD_INDICES + i]))
+            return false;
+        /* An index from memory may be any that is in bounds. */
+        if (loads_from_memory(cx, indices.at[i])) {
+            indices.at =
+                arena_copy(&cx->arena, indices.at, (size_t)indices.count * sizeof *indices.at);
+            indices.at[i] = ex_loop_var(cx, "any", read->element->buffer->shape[i]);
+        }
+    }
+    return implies(cx, given, when_writing(cx, write, common_depth(write, read), indices));
 }

@@ -1,5 +1,8 @@
-/* fuse.c: primitives that bring blocks together. */
+/* fuse.c: primitives that run sibling loops as one. */
 #include "schedule/analysis.h"
+#include "schedule/primitives.h"
+
+#include "ir/solve.h"
 
 static bool commute(Schedule *s, Stmt *moved, Body passed)
 {
@@ -15,117 +18,95 @@ static bool commute(Schedule *s, Stmt *moved, Body passed)
 
 static Body between(Place first, Place second)
 {
-    int count = second.position - first.position - 1;
-    return (Body){first.siblings->at + first.position + 1, count, count};
+    return FIRST(FROM(*first.siblings, first.position + 1), second.position - first.position - 1);
 }
 
-const char *compute_with_obstacle(Schedule *s, Stmt *first, Stmt *second)
+/* With `in_step`, only what the quick test proves is accepted. */
+static const char *obstacle_to(Schedule *s, Stmt *first, Stmt *second, bool in_step)
 {
     Context *cx = s->cx;
-    Place early = place_of(s, "compute_with", first, STMT_LOOP);
-    Place late = place_of(s, "compute_with", second, STMT_LOOP);
+    Place early = place_of(s, first), late = place_of(s, second);
     if (early.siblings != late.siblings || early.position >= late.position)
-        return "the second must come after the first, directly inside the same loop";
-    if (first->loop.extent != second->loop.extent || first->loop.kind != second->loop.kind)
+        return "the second must come after the first, directly inside the same statement";
+    if (first->loop.extent != second->loop.extent || first->loop.kind != second->loop.kind ||
+        (!in_step && loads_from_memory(cx, first->loop.extent)))
         return "their extents or their kinds differ";
-    Accesses ours = accesses_in(s, first->body), theirs = accesses_in(s, second->body);
+    Accesses ours = accesses_in(s, body_of(cx, first)),
+             theirs = accesses_in(s, body_of(cx, second));
     EACH (a, ours)
         EACH (b, theirs)
-            if (conflict(a, b) &&
-                (!iterations_disjoint(cx, a, first, b, second) || is_reduced_state(cx, a, first) ||
-                 is_reduced_state(cx, b, second)))
+            if (conflict(a, b) && !stay_apart(cx, a, b, 0) &&
+                (in_step || may_meet(cx, a, b, (Relation[]){LATER}, 1)))
                 return format(&cx->arena,
-                              "block '%s' needs '%s' from other iterations of block '%s'",
+                              "block '%s' would touch '%s' before block '%s' is done with it",
                               name_of(b->block), b->element->buffer->name, name_of(a->block));
     if (!commute(s, second, between(early, late)) && !commute(s, first, between(early, late)))
         return "a block between them must run after the first and before the second";
     return NULL;
 }
 
+bool run_in_step(Schedule *s, Stmt *first, Stmt *second)
+{
+    return !obstacle_to(s, first, second, true);
+}
+
 void sch_compute_with(Schedule *s, Stmt *first, Stmt *second)
 {
-    const char *obstacle = compute_with_obstacle(s, first, second);
+    const char *obstacle = obstacle_to(s, first, second, false);
     if (obstacle)
-        refuse("compute_with: loops '%s' and '%s' cannot run as one: %s", name_of(first),
-               name_of(second), obstacle);
-    Place early = place_of(s, "compute_with", first, STMT_LOOP);
-    Place late = place_of(s, "compute_with", second, STMT_LOOP);
+        refuse("loops '%s' and '%s' cannot run as one: %s", name_of(first), name_of(second),
+               obstacle);
+    Place early = place_of(s, first), late = place_of(s, second);
     bool moves_up = commute(s, second, between(early, late));
     late.siblings->at[late.position] = first;
     body_remove(late.siblings, moves_up ? late.position : early.position);
     body_substitute(s->cx, second->body, second->loop.var, first->loop.var);
     body_extend(s->cx, &first->body, second->body);
-    RECORD(s, "compute_with", (Body){0}, {.handle = first}, {.handle = second});
 }
 
-/* ---- Inlining ---- */
-
-typedef struct {
-    const Expr *target, *value;
-} Definition;
-
-static const Expr *add_mask(Rewriter *rewriter, const Expr *e)
-{
-    if (e->op != OP_LOAD)
-        return e;
-    const Expr *mask = ex_and(rewriter->cx, rewriter->state, e->in[LOAD_MASK]);
-    return ex_load(rewriter->cx, e->buffer, e->in + LOAD_INDICES, mask);
-}
-
-static const Expr *expand_definition(Rewriter *rewriter, const Expr *e)
-{
-    Context *cx = rewriter->cx;
-    const Definition *definition = rewriter->state;
-    if (e->op != OP_LOAD || e->buffer != definition->target->buffer)
-        return e;
-    const Expr *mask = e->in[LOAD_MASK];
-    Rewriter at_indices = {.cx = cx, .visit = add_mask, .state = (void *)mask};
-    for (int i = LOAD_INDICES; i < e->arity; i++)
-        rewrite_as(&at_indices, definition->target->in[i], e->in[i]);
-    return ex_select(cx, mask, rewrite(&at_indices, definition->value), ex_const(cx, e->type, 0));
-}
-
-/* Whether the block writes one temporary at exactly its own axes. */
-static bool is_definition(const Stmt *block, const Stmt *store)
-{
-    if (!store || store->store.reducer || store->store.targets.count != 1)
-        return false;
-    const Expr *target = store->store.targets.at[0];
-    bool plain =
-        target->buffer->scope == SCOPE_TEMPORARY && target->buffer->rank == block->block.axes.count;
-    for (int i = 0; plain && i < block->block.axes.count; i++)
-        plain = target->in[LOAD_INDICES + i] == block->block.axes.at[i].var;
-    return plain;
-}
-
-void sch_compute_inline(Schedule *s, Stmt *block)
+/* The loops around them are joined too, from the outside in. */
+static Stmt *merge_pair(Schedule *s, Stmt *first, Stmt *second)
 {
     Context *cx = s->cx;
-    Place place = place_of(s, "compute_inline", block, STMT_BLOCK);
-    const Stmt *store = sole_store(block);
-    if (!is_definition(block, store))
-        refuse(
-            "compute_inline: block '%s' must write one temporary, at its own axes, and not reduce",
-            name_of(block));
-    Definition definition = {store->store.targets.at[0], store->store.values.at[0]};
-    Exprs loads = loads_in(s, store);
-    Accesses accesses = accesses_in(s, s->func->body);
-    bool is_later = false;
-    EACH (access, accesses) {
-        const Buffer *buffer = access->element->buffer;
-        is_later |= access->block == block;
-        bool changes = buffer == definition.target->buffer && access->block != block;
-        EACH (load, loads)
-            changes |= is_later && buffer == (*load)->buffer;
-        if (changes && access->writes)
-            refuse("compute_inline: block '%s' changes '%s', on which block '%s' depends",
-                   name_of(access->block), buffer->name, name_of(block));
+    Body ours = place_of(s, first).loops, theirs = place_of(s, second).loops;
+    PUSH(&cx->arena, ours, first);
+    PUSH(&cx->arena, theirs, second);
+    if (first == second || ours.count != theirs.count)
+        refuse("loops '%s' and '%s' must be different, and equally deep", name_of(first),
+               name_of(second));
+    for (int i = 0; i < ours.count; i++) {
+        if (ours.at[i] == theirs.at[i])
+            continue;
+        if (place_of(s, ours.at[i]).position > place_of(s, theirs.at[i]).position) {
+            Body swapped = ours;
+            ours = theirs;
+            theirs = swapped;
+        }
+        sch_compute_with(s, ours.at[i], theirs.at[i]);
     }
-    Stmt *nest = own_nest(place.loops, block);
-    place = place_of(s, "compute_inline", nest, nest->kind);
-    body_remove(place.siblings, place.position);
-    drop_buffer(s, definition.target->buffer);
-    body_rewrite(&(Rewriter){.cx = cx, .visit = expand_definition, .state = &definition},
-                 s->func->body);
-    RECORD(s, "compute_inline", (Body){0}, {.handle = block});
+    return LAST(ours);
+}
+
+Stmt *sch_merge(Schedule *s, Body loops)
+{
+    Context *cx = s->cx;
+    if (loops.count < 2)
+        refuse("it needs at least two loops");
+    int shared = 0;
+    Body first_path = place_of(s, loops.at[0]).loops, second_path = place_of(s, loops.at[1]).loops;
+    while (shared < first_path.count && position_of(second_path, first_path.at[shared]) >= 0)
+        shared++;
+    Stmt *merged = loops.at[0];
+    for (int i = 1; i < loops.count; i++)
+        merged = merge_pair(s, merged, loops.at[i]);
+    Body renamed = FROM(place_of(s, merged).loops, shared);
+    PUSH(&cx->arena, renamed, merged);
+    EACH (each, renamed) {
+        Stmt *loop = *each;
+        const Expr *old = loop->loop.var;
+        loop->loop.var =
+            ex_loop_var(cx, format(&cx->arena, "%s_m", old->var->name), old->var->extent);
+        body_substitute(cx, loop->body, old, loop->loop.var);
+    }
+    return merged;
 }

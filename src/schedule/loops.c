@@ -1,82 +1,195 @@
-/* loops.c: primitives that split, order and mark loops. */
+/* loops.c: primitives that split, join and order loops. */
 #include "schedule/analysis.h"
+#include "schedule/primitives.h"
 
 #include "ir/index.h"
 #include "ir/print.h"
+#include "ir/solve.h"
 
-static void require_serial(const char *primitive, const Stmt *loop)
+static void require_plain(Context *cx, const Stmt *loop)
 {
-    if (loop->loop.kind != LOOP_SERIAL)
-        refuse("%s: loop '%s' is already parallel, vectorised or unrolled; mark loops last",
-               primitive, name_of(loop));
+    if (loop->loop.kind != LOOP_SERIAL || loop->annotations.count > 0)
+        refuse(
+            "loop '%s' already has a kind or an annotation, which would be lost; mark loops last",
+            name_of(loop));
+    if (loop->loop.extent != loop->loop.var->var->extent &&
+        loads_from_memory(cx, loop->loop.extent))
+        refuse("the extent of loop '%s' is read from memory", name_of(loop));
 }
 
-LoopPair sch_split(Schedule *s, Stmt *loop, const Expr *inner_extent)
+static Body nest_of(Context *cx, Exprs vars, Body body)
 {
-    Context *cx = s->cx;
-    Place place = place_of(s, "split", loop, STMT_LOOP);
-    require_serial("split", loop);
-    if (inner_extent->min < 1)
-        refuse("split: the factor %s of loop '%s' may be below 1; use a positive one",
-               expr_text(cx, inner_extent), name_of(loop));
-    const Expr *extent = loop->loop.extent;
-    const Expr *outer = ex_loop_var(cx, format(&cx->arena, "%s_0", name_of(loop)),
-                                    ix_ceil_div(cx, extent, inner_extent));
-    const Expr *inner = ex_loop_var(cx, format(&cx->arena, "%s_1", name_of(loop)), inner_extent);
-    const Expr *joined = ix_add(cx, ix_mul(cx, outer, inner_extent), inner);
-    body_substitute(cx, loop->body, loop->loop.var, joined);
-    Body blocks = blocks_in(cx, loop->body);
-    /* For an empty loop the test would be plain false, and stop the init of a reduction too. */
-    const Expr *inside = extent->max > 0 ? ix_less(cx, joined, extent) : ex_bool(cx, true);
-    EACH (block, blocks)
-        (*block)->block.predicate = ex_and(cx, (*block)->block.predicate, inside);
-    LoopPair pair = {.inner = stmt_loop(cx, inner, loop->body)};
-    pair.outer = place.siblings->at[place.position] = stmt_loop(cx, outer, body_of(cx, pair.inner));
-    Body results = body_of(cx, pair.outer);
-    PUSH(&cx->arena, results, pair.inner);
-    RECORD(s, "split", results, {.handle = loop}, {.size = inner_extent});
-    return pair;
-}
-
-/* Refuses unless the iterations of `loop` may run in any order. */
-static void require_independent(Schedule *s, const char *primitive, Stmt *loop, bool may_reduce)
-{
-    Context *cx = s->cx;
-    Accesses accesses = accesses_in(s, loop->body);
-    EACH (a, accesses) {
-        if (!a->writes)
-            continue;
-        bool is_state = is_reduced_state(cx, a, loop);
-        EACH (b, accesses) {
-            if (!conflict(a, b) || iterations_disjoint(cx, a, loop, b, loop))
-                continue;
-            bool is_own_state = is_state && a->block == b->block && a->element == b->element;
-            if (is_own_state && !may_reduce)
-                refuse("%s: block '%s' reduces over loop '%s'; rfactor that loop first", primitive,
-                       name_of(a->block), name_of(loop));
-            if (!is_own_state)
-                refuse("%s: block '%s' writes %s, which '%s' may touch in another iteration of "
-                       "loop '%s'",
-                       primitive, name_of(a->block), expr_text(cx, a->element), name_of(b->block),
-                       name_of(loop));
-        }
+    Body loops = {0};
+    for (int i = vars.count - 1; i >= 0; i--) {
+        body_insert(cx, &loops, 0, stmt_loop(cx, vars.at[i], body));
+        body = body_of(cx, loops.at[0]);
     }
+    return loops;
 }
 
-static int position_of(Body loops, const Stmt *loop)
+/* ---- Splitting and fusing ---- */
+
+static Exprs complete_factors(Context *cx, const Stmt *loop, Exprs given)
 {
-    for (int i = 0; i < loops.count; i++)
-        if (loops.at[i] == loop)
-            return i;
-    return -1;
+    const Expr *extent = loop->loop.var->var->extent, *product = ix(cx, 1), **missing = NULL;
+    Exprs factors = {arena_copy(&cx->arena, given.at, (size_t)given.count * sizeof *given.at),
+                     given.count, given.count};
+    EACH (factor, factors) {
+        if (!*factor && missing)
+            refuse("only one factor of loop '%s' may be None", name_of(loop));
+        if (*factor && ((*factor)->max < 1 || (*factor)->min < 0))
+            refuse("the factor %s of loop '%s' must be positive", expr_text(cx, *factor),
+                   name_of(loop));
+        missing = *factor ? missing : factor;
+        product = *factor ? ix_mul(cx, product, *factor) : product;
+    }
+    if (missing && product->min < 1 && product != extent)
+        refuse("the factors of loop '%s' may be 0; use max(..., 1)", name_of(loop));
+    if (missing)
+        *missing = product == extent ? ix(cx, 1) : ix_ceil_div(cx, extent, product);
+    else if (factors.count == 0 ||
+             !implies(cx, ex_bool(cx, true), ix_less(cx, extent, ix_offset(cx, product, 1))))
+        refuse("the factors of loop '%s' multiply to %s, which may not reach its extent %s; make "
+               "one None",
+               name_of(loop), expr_text(cx, product), expr_text(cx, extent));
+    return factors;
 }
+
+Body sch_split(Schedule *s, Stmt *loop, Exprs factors)
+{
+    Context *cx = s->cx;
+    require_plain(cx, loop);
+    factors = complete_factors(cx, loop, factors);
+    Exprs vars = {0};
+    const Expr *joined = ix(cx, 0), *extent = loop->loop.extent;
+    EACH (factor, factors) {
+        PUSH(&cx->arena, vars,
+             ex_loop_var(cx, format(&cx->arena, "%s_%d", name_of(loop), vars.count), *factor));
+        joined = ix_add(cx, ix_mul(cx, joined, *factor), LAST(vars));
+    }
+    body_substitute(cx, loop->body, loop->loop.var, joined);
+    /* For an empty loop the test would be plain false, and stop the init of a reduction too. */
+    if (extent->max > 0 || ix_product(cx, factors.at, factors.count)->max > 0)
+        guard_body(cx, &loop->body,
+                   extent->max > 0 ? ix_less(cx, joined, extent)
+                                   : ex_intern(cx, OP_LT, scalar_type(BOOL), 0,
+                                               (const Expr *[]){joined, extent}, 2));
+    Body loops = nest_of(cx, vars, loop->body);
+    replace_stmt(s, loop, FIRST(loops, 1));
+    return loops;
+}
+
+Stmt *sch_fuse(Schedule *s, Body loops)
+{
+    Context *cx = s->cx;
+    if (loops.count == 0)
+        refuse("it needs at least one loop");
+    Text name = {.arena = &cx->arena};
+    const Expr *count = ix(cx, 1);
+    for (int i = 0; i < loops.count; i++) {
+        const Stmt *loop = loops.at[i];
+        require_plain(cx, loop);
+        if (i > 0 && (loops.at[i - 1]->body.count != 1 || loops.at[i - 1]->body.at[0] != loop))
+            refuse("loop '%s' must be the only statement in loop '%s'", name_of(loop),
+                   name_of(loops.at[i - 1]));
+        if (loop->loop.extent != loop->loop.var->var->extent)
+            refuse("the extent of loop '%s' depends on another loop", name_of(loop));
+        count = ix_mul(cx, count,
+                       loop->loop.extent->min < 0 ? ix_max(cx, loop->loop.extent, ix(cx, 0))
+                                                  : loop->loop.extent);
+        text_add(&name, "%s_", name_of(loop));
+    }
+    text_add(&name, "fused");
+    Stmt *fused = stmt_loop(cx, ex_loop_var(cx, name.data, count), LAST(loops)->body);
+    Rewriter rewriter = {.cx = cx};
+    const Expr *position = fused->loop.var;
+    for (int i = loops.count - 1; i >= 0; i--) {
+        const Expr *extent = loops.at[i]->loop.extent;
+        extent = extent->min < 0 || extent->max == 0 ? ix_max(cx, extent, ix(cx, 1)) : extent;
+        rewrite_as(&rewriter, loops.at[i]->loop.var,
+                   i > 0 ? ix_mod(cx, position, extent) : position);
+        position = ix_div(cx, position, extent);
+    }
+    body_rewrite(&rewriter, fused->body);
+    replace_stmt(s, loops.at[0], body_of(cx, fused));
+    return fused;
+}
+
+Stmt *sch_add_unit_loop(Schedule *s, Stmt *stmt)
+{
+    if (!stmt)
+        refuse("the root block can have no loop around it");
+    Stmt *loop = stmt_loop(s->cx, ex_loop_var(s->cx, "u", ix(s->cx, 1)), body_of(s->cx, stmt));
+    replace_stmt(s, stmt, body_of(s->cx, loop));
+    return loop;
+}
+
+/* ---- Partitioning ---- */
+
+static Stmt *wrapped(Context *cx, const char *name, Body body)
+{
+    Stmt *block = new_block(cx, name);
+    block->body = body;
+    return block;
+}
+
+/* A copy of `body` whose loops have variables of their own. */
+static Body fresh_copy(Context *cx, Body body, const char *block_suffix)
+{
+    Body copy = body_copy(cx, body), all = body_flatten(cx, copy);
+    Rewriter renamer = {.cx = cx};
+    EACH (each, all) {
+        Stmt *stmt = *each;
+        if (stmt->kind == STMT_BLOCK)
+            stmt->block.name = format(&cx->arena, "%s_%s", stmt->block.name, block_suffix);
+        if (stmt->kind != STMT_LOOP)
+            continue;
+        const Expr *old = stmt->loop.var;
+        rewrite_as(&renamer, old,
+                   stmt->loop.var = ex_loop_var(cx, old->var->name, old->var->extent));
+    }
+    body_rewrite(&renamer, copy);
+    return copy;
+}
+
+Body sch_loop_partition(Schedule *s, Stmt *loop, Exprs lengths)
+{
+    Context *cx = s->cx;
+    Arena *arena = &cx->arena;
+    require_plain(cx, loop);
+    Body blocks = outer_blocks_in(cx, loop->body), loops = {0}, pieces = {0};
+    const char *owner = blocks.count > 0 ? name_of(blocks.at[0]) : "loop";
+    const Expr *extent = loop->loop.extent, *start = ix(cx, 0);
+    lengths = FIRST(lengths, lengths.count - (lengths.count > 0 && !LAST(lengths)));
+    for (int i = 0; i <= lengths.count; i++) {
+        const Expr *length = i < lengths.count ? lengths.at[i] : ix_sub(cx, extent, start);
+        if (!length || !is_const(extent) || length->min < 1 ||
+            (i < lengths.count && !is_const(length)))
+            refuse("loop '%s' needs a constant extent, and positive lengths that add up to less",
+                   name_of(loop));
+        const char *name = format(arena, "%s%d", name_of(loop), i);
+        PUSH(arena, loops,
+             stmt_loop(cx, ex_loop_var(cx, name, length), fresh_copy(cx, loop->body, name)));
+        body_substitute(cx, LAST(loops)->body, loop->loop.var,
+                        ix_add(cx, start, LAST(loops)->loop.var));
+        PUSH(arena, pieces,
+             wrapped(cx, format(arena, "%s_%s_partition", owner, name), body_of(cx, LAST(loops))));
+        start = ix_add(cx, start, length);
+    }
+    replace_stmt(
+        s, loop,
+        body_of(cx, wrapped(cx, format(arena, "%s_%s_common", owner, name_of(loop)), pieces)));
+    return loops;
+}
+
+/* ---- Reordering ---- */
 
 /* The nest from the outermost of `loops` to the innermost. */
 static Body nest_through(Schedule *s, Body loops)
 {
     Body path = {0};
     EACH (loop, loops) {
-        Body around = place_of(s, "reorder", *loop, STMT_LOOP).loops;
+        Body around = place_of(s, *loop).path;
         PUSH(&s->cx->arena, around, *loop);
         path = around.count > path.count ? around : path;
     }
@@ -84,16 +197,60 @@ static Body nest_through(Schedule *s, Body loops)
     EACH (loop, loops) {
         int position = position_of(path, *loop);
         if (position < 0 || position_of(loops, *loop) != loop - loops.at)
-            refuse("reorder: loop '%s' is given twice, or is not nested with the others",
-                   name_of(*loop));
+            refuse("loop '%s' is given twice, or is not nested with the others", name_of(*loop));
         first = position < first ? position : first;
     }
-    Body nest = {path.at + first, path.count - first, path.count - first};
+    Body nest = FROM(path, first);
     for (int i = 0; i + 1 < nest.count; i++)
-        if (nest.at[i]->body.count != 1)
-            refuse("reorder: loop '%s' holds more than the next loop; reorder before fusing",
+        if (nest.at[i]->body.count != 1 || nest.at[i + 1]->kind != STMT_LOOP)
+            refuse("loop '%s' holds more than the next loop; reorder before putting blocks there",
                    name_of(nest.at[i]));
     return nest;
+}
+
+/* The loop of `nest` in which `b` comes after `a`, where in the order `wanted` it may come first.
+ */
+static const Stmt *reversed_in(Context *cx, const Access *a, const Access *b, Body nest,
+                               Body wanted)
+{
+    for (int old = 0; old < nest.count; old++) {
+        if (stay_apart(cx, a, b, old))
+            continue;
+        for (int new = 0; new < nest.count &&wanted.at[new] != nest.at[old]; new ++) {
+            Relation relations[nest.count];
+            for (int i = 0; i < nest.count; i++)
+                relations[i] = i < old || position_of(wanted, nest.at[i]) < new ? SAME_ITERATION
+                                                                                : ANY_ITERATION;
+            int leading = position_of(nest, wanted.at[new]);
+            relations[old] = EARLIER;
+            relations[leading] = LATER;
+            if (leading > old && may_meet(cx, a, b, relations, nest.count))
+                return nest.at[old];
+        }
+    }
+    return NULL;
+}
+
+static void require_order_kept(Schedule *s, Body nest, Body wanted)
+{
+    Context *cx = s->cx;
+    Accesses accesses = accesses_in(s, FIRST(nest, 1));
+    int depth = -1;
+    EACH (a, accesses) {
+        EACH (b, accesses) {
+            if (!conflict(a, b) || (a->block == b->block && a->element == b->element &&
+                                    is_own_state(a) && updates_commute(s, a->block, nest.at[0])))
+                continue;
+            const Stmt *loop = reversed_in(cx, a, b, nest, wanted);
+            if (loop && depth < 0)
+                depth = loop_depth(s, LAST(nest));
+            if (loop && private_depth(s, a->element->buffer) <= depth)
+                refuse("block '%s' touches %s after block '%s' did in an earlier iteration of loop "
+                       "'%s', and the new order would reverse that",
+                       name_of(b->block), expr_text(cx, b->element), name_of(a->block),
+                       name_of(loop));
+        }
+    }
 }
 
 void sch_reorder(Schedule *s, Body loops)
@@ -108,54 +265,15 @@ void sch_reorder(Schedule *s, Body loops)
     }
     if (!changes)
         return;
-    for (int i = 0; i < nest.count; i++) {
-        if (depends_on_any(cx, nest.at[i]->loop.extent, loop_vars(cx, nest)))
-            refuse("reorder: the extent of loop '%s' depends on another of the loops",
-                   name_of(nest.at[i]));
-        require_independent(s, "reorder", nest.at[i], true);
-    }
-    Place place = place_of(s, "reorder", nest.at[0], STMT_LOOP);
+    for (int i = 0; i < wanted.count; i++)
+        if (depends_on_any(cx, wanted.at[i]->loop.extent, loop_vars(cx, FROM(wanted, i))) ||
+            loads_from_memory(cx, wanted.at[i]->loop.extent))
+            refuse(
+                "the extent of loop '%s' depends on memory, or on a loop that would be inside it",
+                name_of(wanted.at[i]));
+    require_order_kept(s, nest, wanted);
     Body innermost = LAST(nest)->body;
-    place.siblings->at[place.position] = wanted.at[0];
+    replace_stmt(s, nest.at[0], FIRST(wanted, 1));
     for (int i = 0; i < wanted.count; i++)
         wanted.at[i]->body = i + 1 < wanted.count ? body_of(cx, wanted.at[i + 1]) : innermost;
-    record(s, "reorder", NULL, 0, (Body){0});
-    record_handles(s, loops);
-}
-
-static void mark(Schedule *s, const char *primitive, Stmt *loop, LoopKind kind)
-{
-    place_of(s, primitive, loop, STMT_LOOP);
-    require_serial(primitive, loop);
-    if (kind != LOOP_UNROLLED)
-        require_independent(s, primitive, loop, kind == LOOP_VECTORIZED);
-    else if (!is_const(loop->loop.extent))
-        refuse("unroll: the extent of loop '%s' is %s, not a constant; split it first",
-               name_of(loop), expr_text(s->cx, loop->loop.extent));
-    loop->loop.kind = kind;
-    RECORD(s, primitive, (Body){0}, {.handle = loop});
-}
-
-void sch_parallel(Schedule *s, Stmt *loop)
-{
-    mark(s, "parallel", loop, LOOP_PARALLEL);
-}
-
-void sch_vectorize(Schedule *s, Stmt *loop)
-{
-    mark(s, "vectorize", loop, LOOP_VECTORIZED);
-}
-
-void sch_unroll(Schedule *s, Stmt *loop)
-{
-    mark(s, "unroll", loop, LOOP_UNROLLED);
-}
-
-void sch_interleave(Schedule *s, Stmt *loop, int count)
-{
-    place_of(s, "interleave", loop, STMT_LOOP);
-    if (loop->loop.kind != LOOP_VECTORIZED || count < 1)
-        refuse("interleave: vectorize loop '%s' first, and give a positive count", name_of(loop));
-    loop->loop.interleave = count;
-    RECORD(s, "interleave", (Body){0}, {.handle = loop}, {.size = ix(s->cx, count)});
 }

@@ -1,28 +1,31 @@
 /* memory.c: primitives that change how data moves, and not what is computed. */
 #include "schedule/analysis.h"
+#include "schedule/primitives.h"
 
 #include "ir/index.h"
 
-static Stmt *require_store(Schedule *s, const char *primitive, Stmt *block)
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static Stmt *require_store(Stmt *block)
 {
-    place_of(s, primitive, block, STMT_BLOCK);
-    if (!sole_store(block))
-        refuse("%s: block '%s' must be a single store", primitive, name_of(block));
+    if (!block || !sole_store(block))
+        refuse("block '%s' must be a single store", name_of(block));
     return sole_store(block);
 }
 
 static const Expr *sole_load(Schedule *s, Stmt *block, const Buffer *buffer)
 {
     const Expr *found = NULL;
-    Exprs loads = loads_in(s, require_store(s, "pack", block));
+    Exprs loads = loads_in(s, require_store(block));
     EACH (load, loads) {
         if ((*load)->buffer == buffer && found && found != *load)
-            refuse("pack: block '%s' reads '%s' at more than one index", name_of(block),
-                   buffer->name);
+            refuse("block '%s' reads '%s' at more than one index", name_of(block), buffer->name);
         found = (*load)->buffer == buffer ? *load : found;
     }
     if (!found)
-        refuse("pack: block '%s' does not read '%s'", name_of(block), buffer->name);
+        refuse("block '%s' does not read '%s'", name_of(block), buffer->name);
     return found;
 }
 
@@ -30,21 +33,32 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
 {
     Context *cx = s->cx;
     const Expr *load = sole_load(s, block, buffer);
-    Body loops = place_of(s, "pack", block, STMT_BLOCK).loops;
-    int depth = place_of(s, "pack", loop, STMT_LOOP).loops.count;
+    Body loops = place_of(s, block).loops;
+    int depth = place_of(s, loop).loops.count;
     if (depth >= loops.count || loops.at[depth] != loop)
-        refuse("pack: loop '%s' is not around block '%s'", name_of(loop), name_of(block));
+        refuse("loop '%s' is not around block '%s'", name_of(loop), name_of(block));
     Accesses accesses = accesses_in(s, loop->body);
+    Buffers sources = {0};
+    Exprs nodes = nodes_of(cx, load);
+    EACH (node, nodes)
+        if ((*node)->op == OP_LOAD)
+            PUSH(&cx->arena, sources, (*node)->buffer);
+    Body path = place_of(s, block).path;
+    for (int i = position_of(path, loop); i < path.count; i++)
+        if (path.at[i]->kind != STMT_LOOP ||
+            path.at[i]->loop.extent != path.at[i]->loop.var->var->extent)
+            refuse("only loops of a fixed extent may lie between loop '%s' and block '%s'",
+                   name_of(loop), name_of(block));
     EACH (access, accesses)
-        if (access->writes && access->element->buffer == buffer)
-            refuse("pack: block '%s' writes '%s' inside loop '%s'", name_of(access->block),
-                   buffer->name, name_of(loop));
+        if (access->writes && has_buffer(sources, access->element->buffer))
+            refuse("block '%s' writes '%s' inside loop '%s'", name_of(access->block), buffer->name,
+                   name_of(loop));
 
     /* The copy has a dimension for each loop around it, and each loop below that moves the load. */
     Rewriter binder = block_binder(cx, block), to_axes = {.cx = cx};
     const Expr *source = rewrite(&binder, load);
     const char *name = format(&cx->arena, "%s_%s", buffer->name, name_of(block));
-    Stmt *copy = stmt_new(cx, (Stmt){.kind = STMT_BLOCK, .block = {.name = name}});
+    Stmt *copy = new_block(cx, name);
     Exprs shape = {0}, written = {0}, read = {0}, skipped = {0};
     Body copy_loops = {0};
     for (int i = 0; i < loops.count; i++) {
@@ -53,15 +67,14 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
             PUSH(&cx->arena, skipped, each->loop.var);
             continue;
         }
-        PUSH(&cx->arena, shape, each->loop.extent);
+        PUSH(&cx->arena, shape, each->loop.var->var->extent);
         PUSH(&cx->arena, written, add_axis(cx, copy, each, false));
         PUSH(&cx->arena, read, add_axis(cx, block, each, false));
         rewrite_as(&to_axes, each->loop.var, LAST(written));
         if (i > depth)
             PUSH(&cx->arena, copy_loops, each);
     }
-    Buffer *packed = buffer_new(cx, name, buffer->type, SCOPE_TEMPORARY, shape.at, shape.count);
-    declare_buffer(s, packed);
+    Buffer *packed = new_temporary(s, name, buffer->type, shape, NULL);
     copy->body = body_of(
         cx, stmt_store(cx, ex_load(cx, packed, written.at, NULL), rewrite(&to_axes, source)));
     copy->block.predicate = conjuncts_without(cx, block->block.predicate, skipped);
@@ -70,36 +83,91 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     Rewriter redirect = {.cx = cx};
     rewrite_as(&redirect, load, ex_load(cx, packed, read.at, NULL));
     body_rewrite(&redirect, block->body);
-    RECORD(s, "pack", body_of(cx, copy), {.handle = block}, {.text = buffer->name},
-           {.handle = loop});
     return copy;
 }
 
 void sch_stream(Schedule *s, Stmt *block)
 {
-    Stmt *store = require_store(s, "stream", block);
+    (void)s;
+    Stmt *store = require_store(block);
     if (store->store.reducer)
-        refuse("stream: block '%s' is a reduction, which reads back what it writes",
-               name_of(block));
+        refuse("block '%s' is a reduction, which reads back what it writes", name_of(block));
     store->store.streams = true;
-    RECORD(s, "stream", (Body){0}, {.handle = block});
 }
 
-void sch_prefetch(Schedule *s, Stmt *block, Buffer *buffer, int axis, const Expr *ahead)
+void sch_prefetch(Schedule *s, Stmt *block, Buffer *buffer, int64_t axis, const Expr *ahead)
 {
     Context *cx = s->cx;
-    require_store(s, "prefetch", block);
+    require_store(block);
     Exprs indices = {0};
     EACH (each, block->block.axes)
         PUSH(&cx->arena, indices, each->var);
     if (buffer->rank != indices.count || axis < 0 || axis >= indices.count)
-        refuse(
-            "prefetch: '%s' must have the %d axes of block '%s', and axis %d must be one of them",
-            buffer->name, indices.count, name_of(block), axis);
+        refuse("prefetch: '%s' must have the %d axes of block '%s', and axis %" PRId64
+               " must be one of them",
+               buffer->name, indices.count, name_of(block), axis);
     indices.at[axis] = ix_add(cx, indices.at[axis], ahead);
     const Expr *element = ex_load(cx, buffer, indices.at, NULL);
     body_insert(cx, &block->body, 0,
                 stmt_new(cx, (Stmt){.kind = STMT_PREFETCH, .prefetch = element}));
-    RECORD(s, "prefetch", (Body){0}, {.handle = block}, {.text = buffer->name},
-           {.size = ix(cx, axis)}, {.size = ahead});
+}
+
+void sch_set_scope(Schedule *s, Buffer *buffer, const char *storage)
+{
+    if (buffer->scope != SCOPE_TEMPORARY)
+        refuse("'%s' is an argument, whose memory is the caller's; use cache_write", buffer->name);
+    const char *name = format(&s->cx->arena, "%s_%s", buffer->name, storage);
+    Buffer *moved = new_temporary(s, name, buffer->type, (Exprs){buffer->shape, buffer->rank, 0},
+                                  storage_named(storage));
+    drop_buffer(s, buffer);
+    redirect(s->cx, s->func->body, (Redirection){.buffer = buffer, .to = moved});
+}
+
+void sch_storage_align(Schedule *s, Stmt *block, Buffer *buffer, int64_t axis, int64_t factor,
+                       int64_t offset)
+{
+    Context *cx = s->cx;
+    if (buffer->scope != SCOPE_TEMPORARY)
+        refuse("'%s' is an argument, whose layout is the caller's", buffer->name);
+    if (axis < -buffer->rank || axis >= buffer->rank || factor < 1 || factor > INT32_MAX)
+        refuse("'%s' has %d axes, and the factor must be positive", buffer->name, buffer->rank);
+    Buffers written = block_buffers(cx, block, true);
+    Alignment wanted = {0, (int)(axis < 0 ? axis + buffer->rank : axis), factor,
+                        (offset % factor + factor) % factor};
+    while (written.at[wanted.buffer] != buffer)
+        wanted.buffer++;
+    Alignments alignments = alignments_of(cx, block);
+    PUSH(&cx->arena, alignments, wanted);
+    Text text = {.arena = &cx->arena};
+    EACH (each, alignments)
+        if (each == &LAST(alignments) || each->buffer != wanted.buffer || each->axis != wanted.axis)
+            text_add(&text, "%s[%d, %d, %" PRId64 ", %" PRId64 "]", text.size ? ", " : "",
+                     each->buffer, each->axis, each->factor, each->offset);
+    sch_annotate(s, block, "buffer_dim_align", format(&cx->arena, "[%s]", text.data));
+}
+
+Alignments alignments_of(Context *cx, const Stmt *block)
+{
+    Alignments alignments = {0};
+    const char *at = annotation_of(block->annotations, "buffer_dim_align");
+    int64_t numbers[4];
+    for (int count = 0; at && *(at += strcspn(at, "0123456789")); count++) {
+        numbers[count % 4] = strtoll(at, (char **)&at, 10) % INT32_MAX;
+        if (count % 4 == 3 && numbers[2] > 0)
+            PUSH(&cx->arena, alignments,
+                 (Alignment){(int)numbers[0], (int)numbers[1], numbers[2], numbers[3]});
+    }
+    return alignments;
+}
+
+const char *storage_named(const char *name)
+{
+    static const char *const known[] = {
+        "global", "shared",        "shared.dyn",    "local",
+        "warp",   "wmma.matrix_a", "wmma.matrix_b", "wmma.accumulator"};
+    for (int i = 0; i < COUNT_OF(known); i++)
+        if (strcmp(name, known[i]) == 0)
+            return i > 0 ? known[i] : NULL;
+    refuse("no storage scope is named '%s'; use global, shared, shared.dyn, local, warp or wmma.*",
+           name);
 }

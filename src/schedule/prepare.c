@@ -1,6 +1,277 @@
 #include "schedule/prepare.h"
 
+#include "ir/cost.h"
+#include "ir/index.h"
+#include "ir/solve.h"
+#include "schedule/analysis.h"
+#include "schedule/primitives.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    ACCUMULATORS = 4,
+    SHORT_VECTORS = 8, /* a vector loop of so few steps is written out */
+    CHEAP_BODY = 40,
+    SHORT_LOOP = 8, /* and so is a loop of so few iterations around that, inside a reduction */
+};
+
+/* ---- Blocks ---- */
+
+/* An init that cannot run before its loops runs where the reduce axes are 0. */
+static void make_init_conditional(Context *cx, Stmt *block)
+{
+    const Expr *is_first = ex_bool(cx, true);
+    EACH (axis, block->block.axes)
+        if (axis->reduces)
+            is_first = ex_and(cx, is_first, ix_less(cx, axis->var, ix(cx, 1)));
+    Body body = body_guarded(cx, is_first, block->otherwise);
+    body_extend(cx, &body, block->body);
+    block->body = body;
+    block->otherwise = (Body){0};
+}
+
+/* Leaves only blocks that hold no other, with inits that run before their reduce loops. */
+static void simplify_blocks(Schedule *s)
+{
+    Context *cx = s->cx;
+    Body blocks = blocks_in(cx, s->func->body);
+    EACH (each, blocks) {
+        Stmt *block = *each;
+        bool is_outer = blocks_in(cx, body_of(cx, block)).count > 1;
+        if (block->otherwise.count > 0 && (is_outer || init_obstacle(s, block, NULL)))
+            make_init_conditional(cx, block);
+        if (!is_outer)
+            continue;
+        Rewriter binder = block_binder(cx, block);
+        body_rewrite(&binder, block->body);
+        guard_body(cx, &block->body, block->block.predicate);
+        replace_stmt(s, block, block->body);
+        bound_loop_variables(cx, s->func->body);
+    }
+}
+
+/* ---- Temporaries ---- */
+
+static bool is_carried(Context *cx, Accesses accesses, int depth)
+{
+    EACH (a, accesses)
+        EACH (b, accesses)
+            if (a->writes && may_meet_across(cx, a, b, depth))
+                return true;
+    return false;
+}
+
+/* Lowering sinks a temporary into every loop around its uses, but for these. */
+static void note_carrying_loops(Schedule *s, Stmt *allocate)
+{
+    Accesses accesses = accesses_to(s, allocate->allocate.buffer);
+    int common = accesses.count > 0 ? accesses.at[0].loops.count : 0;
+    EACH (access, accesses)
+        common =
+            common_depth(access, accesses.at) < common ? common_depth(access, accesses.at) : common;
+    int depth = common > 0 ? private_depth(s, allocate->allocate.buffer) : 0;
+    while (depth < common && !is_carried(s->cx, accesses, depth))
+        depth++;
+    if (depth < common)
+        allocate->allocate.carried_by = loop_vars(s->cx, FROM(accesses.at[0].loops, depth));
+}
+
+static void note_alignments(Schedule *s, const Stmt *block)
+{
+    Alignments alignments = alignments_of(s->cx, block);
+    Buffers written = alignments.count > 0 ? block_buffers(s->cx, block, true) : (Buffers){0};
+    EACH (alignment, alignments) {
+        EACH (each, s->func->body) {
+            Stmt *stmt = *each;
+            if (stmt->kind != STMT_ALLOCATE || alignment->buffer >= written.count ||
+                stmt->allocate.buffer != written.at[alignment->buffer] ||
+                alignment->axis + 1 >= stmt->allocate.buffer->rank)
+                continue;
+            if (!stmt->allocate.pitches)
+                stmt->allocate.pitches = NEW(&s->cx->arena, Pitch, stmt->allocate.buffer->rank);
+            stmt->allocate.pitches[alignment->axis] = (Pitch){alignment->factor, alignment->offset};
+        }
+    }
+}
+
+/* ---- States ---- */
+
+/* Whether loops with different values can give the state's indices the same ones. */
+static bool folds_onto_itself(Context *cx, const Access *state)
+{
+    Relation relations[state->loops.count + 1];
+    for (int i = 0; i < state->loops.count; i++) {
+        bool is_named = depends_on(cx, state->element, state->loops.at[i]->loop.var);
+        relations[i] = EARLIER;
+        if (is_named && may_meet(cx, state, state, relations, i + 1))
+            return true;
+        relations[i] = is_named ? SAME_ITERATION : ANY_ITERATION;
+    }
+    return false;
+}
+
+static void note_aliased_states(Schedule *s)
+{
+    Accesses accesses = accesses_in(s, s->func->body);
+    EACH (state, accesses) {
+        if (!state->writes || !state->stmt->store.reducer)
+            continue;
+        bool *aliases = &state->stmt->store.state_aliases;
+        *aliases |= folds_onto_itself(s->cx, state);
+        EACH (other, accesses)
+            *aliases |= other->writes && other->stmt != state->stmt && other->stmt->store.reducer &&
+                        conflict(state, other);
+    }
+}
+
+/* ---- What a C compiler would do for the loops that the schedule left alone ---- */
+
+static bool holds_loop(Context *cx, const Stmt *loop)
+{
+    Body all = body_flatten(cx, loop->body);
+    EACH (stmt, all)
+        if ((*stmt)->kind == STMT_LOOP)
+            return true;
+    return false;
+}
+
+/* Lanes go through a vector loop together, so they must agree on how often its loops run, and
+ * nothing in it may change which branches they take. */
+static bool keeps_lanes_in_step(Schedule *s, Stmt *loop)
+{
+    Context *cx = s->cx;
+    Buffers written = {0};
+    Accesses accesses = accesses_in(s, body_of(cx, loop));
+    EACH (access, accesses)
+        if (access->writes)
+            PUSH(&cx->arena, written, access->element->buffer);
+    Body all = body_flatten(cx, loop->body);
+    EACH (each, all) {
+        const Stmt *stmt = *each;
+        if (stmt->kind != STMT_LOOP && stmt->kind != STMT_IF)
+            continue;
+        Exprs nodes = nodes_of(cx, stmt->kind == STMT_IF ? stmt->condition : stmt->loop.extent);
+        EACH (node, nodes) {
+            bool varies = (*node)->op == OP_VAR && (*node)->var->extent;
+            if ((stmt->kind == STMT_LOOP && varies) ||
+                ((*node)->op == OP_LOAD && has_buffer(written, (*node)->buffer)))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Its stores are contiguous or reduce, and at least half of what it reads is contiguous. */
+static bool suits_vectors(Schedule *s, Stmt *loop)
+{
+    Accesses accesses = accesses_in(s, body_of(s->cx, loop));
+    int balance = 0;
+    EACH (access, accesses) {
+        const Expr *step =
+            ix_coefficient(s->cx, load_offset(s->cx, access->element), loop->loop.var);
+        bool is_dense = step && step->min >= -1 && step->max <= 1;
+        if (access->writes && !is_dense)
+            return false;
+        balance += access->writes || (is_dense && is_int(step, 0)) ? 0 : is_dense ? 1 : -1;
+    }
+    return loop->loop.extent->max > SHORT_AXIS && balance >= 0 &&
+           !kind_obstacle(s, loop, LOOP_VECTORIZED);
+}
+
+static bool reduces_over(Schedule *s, Stmt *loop)
+{
+    Accesses accesses = accesses_in(s, body_of(s->cx, loop));
+    EACH (access, accesses)
+        if (access->writes && is_own_state(access) &&
+            !depends_on(s->cx, access->element, loop->loop.var))
+            return true;
+    return false;
+}
+
+typedef struct {
+    Schedule *s;
+    const Target *target;
+} Tuner;
+
+typedef struct {
+    bool in_vector, in_reduction;
+    int64_t unroll_limit; /* from pragma_auto_unroll_max_step */
+} Surroundings;
+
+static int64_t unroll_limit_in(Annotations annotations, int64_t otherwise)
+{
+    const char *limit = annotation_of(annotations, "pragma_auto_unroll_max_step");
+    return limit ? strtoll(limit, NULL, 10) : otherwise;
+}
+
+static int64_t tune(const Tuner *t, Body body, Surroundings around);
+
+/* Returns the loop's steps once it is written out, or -1 if it stays a loop. */
+static int64_t tune_loop(const Tuner *t, Stmt *loop, Surroundings around)
+{
+    Context *cx = t->s->cx;
+    LoopKind *kind = &loop->loop.kind;
+    if (*kind == LOOP_BOUND)
+        *kind = strncmp(loop->loop.thread, "blockIdx", 8) == 0 ? LOOP_PARALLEL : LOOP_SERIAL;
+    if (*kind == LOOP_SERIAL && !around.in_vector && !holds_loop(cx, loop) &&
+        suits_vectors(t->s, loop))
+        *kind = LOOP_VECTORIZED;
+    if (*kind == LOOP_VECTORIZED && !keeps_lanes_in_step(t->s, loop))
+        *kind = LOOP_SERIAL;
+    bool reduces = *kind != LOOP_PARALLEL && reduces_over(t->s, loop);
+    Surroundings inside = {around.in_vector || *kind == LOOP_VECTORIZED,
+                           around.in_reduction || reduces, around.unroll_limit};
+    int64_t steps = tune(t, loop->body, inside), extent = loop->loop.extent->max;
+    if (*kind == LOOP_VECTORIZED) {
+        int64_t lanes = t->target->vector_bytes / dtype_size(F32);
+        bool is_short = extent <= SHORT_VECTORS * lanes && steps >= 0;
+        if (loop->loop.interleave == 0 && body_cost(cx, loop->body, loop->loop.var) <= CHEAP_BODY)
+            loop->loop.interleave = reduces ? ACCUMULATORS : is_short ? MAX_INTERLEAVE : 0;
+        return is_short ? steps * ((extent + lanes - 1) / lanes) : -1;
+    }
+    if (steps < 0 || extent > INT32_MAX || *kind == LOOP_PARALLEL)
+        return -1;
+    bool keeps_registers = around.in_reduction && !reduces && extent <= SHORT_LOOP &&
+                           steps * extent <= t->target->vector_registers;
+    if (keeps_registers || steps * extent <= around.unroll_limit)
+        *kind = LOOP_UNROLLED;
+    return *kind == LOOP_UNROLLED ? steps * extent : -1;
+}
+
+static int64_t tune(const Tuner *t, Body body, Surroundings around)
+{
+    int64_t steps = 0;
+    EACH (each, body) {
+        Stmt *stmt = *each;
+        Surroundings here = around;
+        here.unroll_limit = unroll_limit_in(stmt->annotations, around.unroll_limit);
+        int64_t own = stmt->kind == STMT_LOOP    ? tune_loop(t, stmt, here)
+                      : stmt->kind == STMT_STORE ? 1
+                                                 : tune(t, stmt->body, here);
+        tune(t, stmt->otherwise, here);
+        steps = steps < 0 || own < 0 || own > INT32_MAX ? -1 : steps + own;
+    }
+    return steps;
+}
+
 void prepare_func(Context *cx, const Target *target, Func *func)
 {
-    (void)cx, (void)target, (void)func;
+    Schedule s = {.cx = cx, .func = func};
+    bound_loop_variables(cx, func->body);
+    check_bounds(&s);
+    check_loop_kinds(&s);
+    if (target) {
+        note_aliased_states(&s);
+        Body blocks = blocks_in(cx, func->body);
+        EACH (block, blocks)
+            note_alignments(&s, *block);
+        EACH (stmt, func->body)
+            if ((*stmt)->kind == STMT_ALLOCATE)
+                note_carrying_loops(&s, *stmt);
+    }
+    simplify_blocks(&s);
+    if (target)
+        tune(&(Tuner){&s, target}, func->body,
+             (Surroundings){.unroll_limit = unroll_limit_in(func->annotations, 0)});
 }

@@ -1,5 +1,8 @@
 /* reduce.c: primitives that regroup a reduction. */
 #include "schedule/analysis.h"
+#include "schedule/primitives.h"
+
+#include <inttypes.h>
 
 static void keep_spatial_axes(Stmt *block)
 {
@@ -10,97 +13,159 @@ static void keep_spatial_axes(Stmt *block)
     block->block.axes.count = kept;
 }
 
-/* The element of `buffer` at `first`, and then at the indices of `state`. */
-static const Expr *partial_state(Context *cx, Buffer *buffer, Exprs first, const Expr *state)
+/* ---- Setting the init apart ---- */
+
+Stmt *sch_decompose_reduction(Schedule *s, Stmt *block, Stmt *loop)
 {
-    first.capacity = first.count;
-    for (int i = LOAD_INDICES; i < state->arity; i++)
-        PUSH(&cx->arena, first, state->in[i]);
-    return ex_load(cx, buffer, first.at, NULL);
+    Context *cx = s->cx;
+    if (!block || block->otherwise.count == 0)
+        refuse("block '%s' has no init", name_of(block));
+    Body loops = place_of(s, block).loops, spatial = {0};
+    if (position_of(loops, loop) < 0)
+        refuse("loop '%s' is not around block '%s'", name_of(loop), name_of(block));
+    const char *obstacle = init_obstacle(s, block, loop);
+    if (obstacle)
+        refuse("the init of block '%s' cannot run before loop '%s': %s", name_of(block),
+               name_of(loop), obstacle);
+    Exprs reducing = reduce_loops(cx, block, loops);
+    for (int i = position_of(loops, loop); i < loops.count; i++)
+        if (position_in(reducing, loops.at[i]->loop.var) < 0)
+            PUSH(&cx->arena, spatial, loops.at[i]);
+
+    Stmt *init = stmt_copy(cx, block);
+    Rewriter origin = {.cx = cx};
+    EACH (axis, block->block.axes)
+        if (axis->reduces)
+            rewrite_as(&origin, axis->var, ex_int(cx, INDEX, 0));
+    keep_spatial_axes(init);
+    init->body = block->otherwise;
+    init->otherwise = block->otherwise = (Body){0};
+    body_rewrite(&origin, init->body);
+    init->block.predicate = conjuncts_without(cx, block->block.predicate, reducing);
+    init->block.name = format(&cx->arena, "%s_init", name_of(block));
+    block->block.name = format(&cx->arena, "%s_update", name_of(block));
+    Place place = place_of(s, loop);
+    body_insert(cx, place.siblings, place.position, copy_nest(cx, spatial, init, "_init"));
+    return init;
 }
 
-static Buffer *partial_buffer(Schedule *s, Body loops, const Buffer *state)
+/* ---- Factoring ---- */
+
+static Exprs with_inserted(Context *cx, Exprs list, int position, Exprs inserted)
 {
-    Exprs shape = {0};
-    EACH (loop, loops)
-        PUSH(&s->cx->arena, shape, (*loop)->loop.extent);
-    for (int i = 0; i < state->rank; i++)
-        PUSH(&s->cx->arena, shape, state->shape[i]);
-    const char *name = format(&s->cx->arena, "%s_rf", state->name);
-    Buffer *buffer = buffer_new(s->cx, name, state->type, SCOPE_TEMPORARY, shape.at, shape.count);
-    declare_buffer(s, buffer);
-    return buffer;
+    Exprs all = {0};
+    for (int i = 0; i < list.count + inserted.count; i++)
+        PUSH(&cx->arena, all,
+             i < position                    ? list.at[i]
+             : i < position + inserted.count ? inserted.at[i - position]
+                                             : list.at[i - inserted.count]);
+    return all;
 }
 
 /* The loops of the block's own nest, which must hold all its reduce loops and those in `loops`. */
 static Body factorable_nest(Schedule *s, Stmt *block, Body loops)
 {
     Context *cx = s->cx;
-    Body nest = place_of(s, "rfactor", block, STMT_BLOCK).loops;
-    const Stmt *store = sole_store(block), *root = own_nest(nest, block);
+    Place place = place_of(s, block);
+    const Stmt *store = sole_store(block);
     if (!store || !store->store.reducer)
-        refuse("rfactor: block '%s' is not a reduction", name_of(block));
-    Exprs reducing = reduce_loops(cx, block, nest);
-    for (; nest.count > 0 && nest.at[0] != root; nest.at++, nest.count--)
-        if (position_in(reducing, nest.at[0]->loop.var) >= 0)
-            refuse("rfactor: block '%s' shares its reduce loop '%s'; rfactor before fusing",
-                   name_of(block), name_of(nest.at[0]));
-    Exprs chosen = {0};
+        refuse("block '%s' is not a sum, product, minimum, maximum or other reduction that is "
+               "known to commute",
+               name_of(block));
+    int root = position_of(place.loops, own_nest(place, block));
+    Body nest = FROM(place.loops, root < 0 ? place.loops.count : root);
+    Exprs reducing = reduce_loops(cx, block, nest), chosen = {0};
+    if (reducing.count != reduce_loops(cx, block, place.loops).count)
+        refuse("block '%s' shares a reduce loop with another; rfactor before moving blocks",
+               name_of(block));
     EACH (loop, loops) {
-        place_of(s, "rfactor", *loop, STMT_LOOP);
         const Expr *var = (*loop)->loop.var;
         if (position_in(reducing, var) < 0 || position_in(chosen, var) >= 0)
-            refuse("rfactor: '%s' is given twice, or is not a reduce loop of block '%s'",
-                   name_of(*loop), name_of(block));
+            refuse("'%s' is given twice, or is not a reduce loop of block '%s'", name_of(*loop),
+                   name_of(block));
         PUSH(&cx->arena, chosen, var);
     }
-    EACH (axis, block->block.axes)
-        if (!axis->reduces && depends_on_any(cx, axis->binding, reducing))
-            refuse("rfactor: a loop of block '%s' feeds both spatial and reduce axes",
-                   name_of(block));
+    EACH (loop, nest)
+        if ((*loop)->loop.extent != (*loop)->loop.var->var->extent)
+            refuse("the extent of loop '%s' depends on another loop", name_of(*loop));
+    /* The partial block will have an init, so it must be fit for one. */
+    Body init = block->otherwise;
+    block->otherwise =
+        init.count ? init
+                   : body_of(cx, reducer_init(cx, store->store.reducer, store->store.targets));
+    const char *obstacle = init_obstacle(s, block, nest.at[0]);
+    block->otherwise = init;
+    if (obstacle)
+        refuse("block '%s' cannot be factored: %s", name_of(block), obstacle);
     return nest;
 }
 
-Stmt *sch_rfactor(Schedule *s, Stmt *block, Body loops)
+static Stmt *sole_block_in(Schedule *s, Body loops)
+{
+    Body blocks = loops.count > 0 ? outer_blocks_in(s->cx, loops.at[0]->body) : loops;
+    if (blocks.count != 1)
+        refuse("the loop must hold exactly one block, and holds %d", blocks.count);
+    return blocks.at[0];
+}
+
+/* The new axes come first, as in TVM. */
+static Exprs add_leading_axes(Context *cx, Stmt *block, Body loops, bool reduces)
+{
+    __typeof__(block->block.axes) old = block->block.axes;
+    block->block.axes.count = block->block.axes.capacity = 0;
+    Exprs added = {0};
+    EACH (loop, loops)
+        PUSH(&cx->arena, added, add_axis(cx, block, *loop, reduces));
+    EACH (axis, old)
+        if (!axis->reduces)
+            PUSH(&cx->arena, block->block.axes, *axis);
+    return added;
+}
+
+Stmt *sch_rfactor(Schedule *s, Body loops, int64_t axis)
 {
     Context *cx = s->cx;
+    Stmt *block = sole_block_in(s, loops), *partial = stmt_copy(cx, block);
     Body nest = factorable_nest(s, block, loops), merge_loops = {0};
-    Exprs reducing = reduce_loops(cx, block, nest), factored = loop_vars(cx, loops),
-          remaining = {0};
+    Exprs reducing = reduce_loops(cx, block, nest), remaining = {0}, extents = {0};
 
     /* The partial block has an axis for each reduce loop, in place of the old reduce axes. */
-    Stmt *partial = stmt_copy(cx, block);
     partial->block.name = format(&cx->arena, "%s_rf", name_of(block));
-    keep_spatial_axes(partial);
-    Rewriter to_axes = {.cx = cx}, to_partial = {.cx = cx};
-    Exprs partial_axes = {0}, merge_axes = {0};
-    EACH (loop, loops) {
-        PUSH(&cx->arena, partial_axes, add_axis(cx, partial, *loop, false));
-        rewrite_as(&to_axes, (*loop)->loop.var, LAST(partial_axes));
-    }
+    Exprs partial_axes = add_leading_axes(cx, partial, loops, false);
+    Rewriter to_axes = substitution(cx, loop_vars(cx, loops), partial_axes),
+             to_partial = {.cx = cx};
     EACH (loop, nest) {
         const Expr *var = (*loop)->loop.var;
-        if (position_in(reducing, var) < 0 || position_in(factored, var) >= 0) {
+        if (position_in(reducing, var) < 0 || position_of(loops, *loop) >= 0) {
             PUSH(&cx->arena, merge_loops, *loop);
             continue;
         }
         PUSH(&cx->arena, remaining, var);
         rewrite_as(&to_axes, var, add_axis(cx, partial, *loop, true));
     }
-    EACH (axis, block->block.axes)
-        if (axis->reduces)
-            rewrite_as(&to_partial, axis->var, rewrite(&to_axes, axis->binding));
+    EACH (old, block->block.axes)
+        if (old->reduces)
+            rewrite_as(&to_partial, old->var, rewrite(&to_axes, old->binding));
 
     /* The block itself is left to merge the partial states. */
-    keep_spatial_axes(block);
+    Exprs merge_axes = add_leading_axes(cx, block, loops, true), parts = {0};
     EACH (loop, loops)
-        PUSH(&cx->arena, merge_axes, add_axis(cx, block, *loop, true));
+        PUSH(&cx->arena, extents, (*loop)->loop.extent);
     const Stmt *store = sole_store(block);
-    Exprs parts = {0};
     EACH (state, store->store.targets) {
-        Buffer *buffer = partial_buffer(s, loops, (*state)->buffer);
-        rewrite_as(&to_partial, *state, partial_state(cx, buffer, partial_axes, *state));
-        PUSH(&cx->arena, parts, partial_state(cx, buffer, merge_axes, *state));
+        const Buffer *whole = (*state)->buffer;
+        if (axis < -whole->rank - 1 || axis > whole->rank)
+            refuse("the factor axis %" PRId64 " is out of range for '%s', which has %d", axis,
+                   whole->name, whole->rank);
+        int at = (int)(axis < 0 ? axis + whole->rank + 1 : axis);
+        Exprs shape = with_inserted(cx, (Exprs){whole->shape, whole->rank, 0}, at, extents);
+        Buffer *buffer =
+            new_temporary(s, format(&cx->arena, "%s.rf", whole->name), whole->type, shape, NULL);
+        rewrite_as(
+            &to_partial, *state,
+            ex_load(cx, buffer, with_inserted(cx, indices_of(*state), at, partial_axes).at, NULL));
+        PUSH(&cx->arena, parts,
+             ex_load(cx, buffer, with_inserted(cx, indices_of(*state), at, merge_axes).at, NULL));
     }
     body_rewrite(&to_partial, partial->body);
     partial->otherwise =
@@ -108,12 +173,11 @@ Stmt *sch_rfactor(Schedule *s, Stmt *block, Body loops)
     block->body =
         body_of(cx, reducer_update(cx, store->store.reducer, store->store.targets, parts.at));
     block->block.predicate = conjuncts_without(cx, block->block.predicate, remaining);
+    block->block.listed_reads = (Buffers){0};
 
-    Place place = place_of(s, "rfactor", nest.at[0], STMT_LOOP);
+    Place place = place_of(s, nest.at[0]);
     LAST(nest)->body = body_of(cx, partial);
     body_insert(cx, place.siblings, place.position + 1, copy_nest(cx, merge_loops, block, ""));
-    RECORD(s, "rfactor", body_of(cx, partial), {.handle = block});
-    record_handles(s, loops);
     return partial;
 }
 
@@ -122,7 +186,7 @@ Stmt *sch_rfactor(Schedule *s, Stmt *block, Body loops)
 /* The float32 term of a sum that is kept in float64, or NULL. */
 static const Expr *narrow_term(const Stmt *block)
 {
-    const Stmt *store = sole_store(block);
+    const Stmt *store = block && block->otherwise.count > 0 ? sole_store(block) : NULL;
     if (!store || !store->store.reducer || !store->store.reducer->may_narrow)
         return NULL;
     const Expr *state = store->store.targets.at[0], *sum = store->store.values.at[0];
@@ -137,33 +201,30 @@ bool can_narrow(const Stmt *block)
     return narrow_term(block) != NULL;
 }
 
-static const Expr *read_narrow(Rewriter *rewriter, const Expr *e)
+static const Expr *read_narrow(Context *cx, const Redirection *redirection, const Expr *load)
 {
-    Buffer **wide_and_narrow = rewriter->state;
-    if (e->op != OP_LOAD || e->buffer != wide_and_narrow[0])
-        return e;
-    const Expr *load =
-        ex_load(rewriter->cx, wide_and_narrow[1], e->in + LOAD_INDICES, e->in[LOAD_MASK]);
-    return ex_cast(rewriter->cx, F64, load);
+    return ex_cast(cx, F64, ex_load(cx, redirection->to, indices_of(load).at, load->in[LOAD_MASK]));
 }
 
 void sch_narrow(Schedule *s, Stmt *block)
 {
     Context *cx = s->cx;
-    place_of(s, "narrow", block, STMT_BLOCK);
     const Expr *term = narrow_term(block);
     if (!term)
-        refuse("narrow: block '%s' does not sum float32 values into a float64 temporary",
+        refuse("block '%s' does not sum float32 values into a float64 temporary, from an init",
                name_of(block));
     const Expr *wide = sole_store(block)->store.targets.at[0];
-    Buffer *buffers[2] = {wide->buffer, arena_copy(&cx->arena, wide->buffer, sizeof(Buffer))};
-    buffers[1]->type = term->type;
-    const Expr *state = ex_load(cx, buffers[1], wide->in + LOAD_INDICES, NULL);
+    const Buffer *old = wide->buffer;
+    Accesses accesses = accesses_to(s, old);
+    EACH (access, accesses)
+        if (access->writes && access->block != block)
+            refuse("block '%s' also writes '%s'", name_of(access->block), old->name);
+    drop_buffer(s, old);
+    Buffer *narrow =
+        new_temporary(s, old->name, term->type, (Exprs){old->shape, old->rank, 0}, old->storage);
+    const Expr *state = ex_load(cx, narrow, indices_of(wide).at, NULL);
     const Reducer *sum = reducer_new(cx, OP_ADD, ex_real(cx, F32, 0));
     *sole_store(block) = *reducer_update(cx, sum, (Exprs){&state, 1, 1}, &term);
     block->otherwise = body_of(cx, reducer_init(cx, sum, (Exprs){&state, 1, 1}));
-    body_rewrite(&(Rewriter){.cx = cx, .visit = read_narrow, .state = buffers}, s->func->body);
-    drop_buffer(s, buffers[0]);
-    declare_buffer(s, buffers[1]);
-    RECORD(s, "narrow", (Body){0}, {.handle = block});
+    redirect(cx, s->func->body, (Redirection){.buffer = old, .to = narrow, .access = read_narrow});
 }

@@ -1,25 +1,47 @@
-/* schedule.h: the primitives that rearrange a function's loops without changing what it computes.
+/* schedule.h: a function's loops, rearranged step by step without changing what it computes.
  *
- * Loops and blocks are named by their statements. A primitive checks first and edits afterwards:
- * one that is refused fails with PLAIT_ERR_SCHEDULE and leaves the function as it was. Legality
- * follows from the accesses that blocks make, never from labels. Each primitive that succeeds is
- * recorded in the trace.
+ * A step applies one primitive to operands, and is recorded in the trace. Legality follows from
+ * the accesses that blocks make, never from their labels. A refusal fails with PLAIT_ERR_SCHEDULE.
  */
 #ifndef PLAIT_SCHEDULE_SCHEDULE_H
 #define PLAIT_SCHEDULE_SCHEDULE_H
 
 #include "ir/stmt.h"
 
-typedef struct {
-    Stmt *handle; /* one of these */
-    const Expr *size;
-    const char *text;
+typedef enum {
+    OPERAND_NONE,
+    OPERAND_HANDLE, /* what an earlier step returned */
+    OPERAND_SIZE,
+    OPERAND_REAL,
+    OPERAND_BOOL,
+    OPERAND_TEXT,
+    OPERAND_LITERAL, /* text that is Python already */
+    OPERAND_BUFFER,  /* by its serial */
+    OPERAND_LIST,
+} OperandKind;
+
+typedef struct Operand {
+    OperandKind kind;
+    union {
+        int64_t number; /* HANDLE, BOOL, BUFFER */
+        const Expr *size;
+        double real;
+        const char *text;
+        LIST(struct Operand) items;
+    };
 } Operand;
 
+/* What a handle stands for: a loop, a block or a sampled number. */
 typedef struct {
-    const char *primitive;
-    LIST(Operand) operands;
-    Body results;
+    char letter; /* l, b or v */
+    Stmt *stmt;  /* NULL once that is gone */
+    int64_t value;
+} Result;
+
+typedef struct {
+    const struct Primitive *primitive;
+    const Operand *operands;
+    int first_result, result_count;
 } Step;
 
 /* Start one as `Schedule s = {.cx = cx, .func = func}`. */
@@ -27,70 +49,59 @@ typedef struct {
     Context *cx;
     Func *func;
     LIST(Step) trace;
+    LIST(Result) results; /* by handle */
+    uint64_t random;
     Map loads; /* remembers the loads in each value */
 } Schedule;
 
-/* The trace, one line of Python a step. */
-const char *trace_text(const Schedule *s);
+typedef struct Primitive {
+    const char *name;
+    const char *kind;       /* in a saved trace */
+    const char *parameters; /* their names, between blanks */
+    /* It adds its results, and may put the operands in the form that replays best. */
+    void (*apply)(Schedule *s, Operand *operands);
+    enum {
+        EDITS = 1,        /* else it only finds or samples */
+        MOVES = 2,        /* so that the kinds of loops must be checked again */
+        RETURNS_LIST = 4, /* even when that has one item */
+    } traits;
+} Primitive;
 
-Stmt *sch_get_block(Schedule *s, const char *name);
-Body sch_get_loops(Schedule *s, Stmt *block);
+/* Ends with a row of zeros. */
+extern const Primitive primitives[];
 
-/* ---- loops.c ---- */
+/* Returns the statements among the step's results. A refusal may leave the function half edited. */
+Body schedule_apply(Schedule *s, const char *primitive, Operand *operands, int count);
 
-typedef struct {
-    Stmt *outer, *inner;
-} LoopPair;
+/* The same, but a refusal leaves the schedule as it was. Statements may then have moved in
+ * memory, so that only handles stay valid. */
+void schedule_try(Schedule *s, const char *primitive, Operand *operands, int count);
 
-/* Iterations past the end are masked by a predicate, which lowering turns into loop bounds. */
-LoopPair sch_split(Schedule *s, Stmt *loop, const Expr *inner_extent);
+/* Likewise for `work`, which may take many steps. A refusal gets `name` in front. */
+void schedule_attempt(Schedule *s, const char *name, void (*work)(Schedule *, void *), void *state);
 
-/* Put `loops`, which lie in one unbranched nest, in this order. */
-void sch_reorder(Schedule *s, Body loops);
+/* A schedule in `cx`, which is within that of `s`, that goes its own way from here. */
+Schedule schedule_copy(Context *cx, const Schedule *s, Func *func);
 
-/* Directly nested parallel loops share threads as one. */
-void sch_parallel(Schedule *s, Stmt *loop);
+/* For callers in C: STEP(s, "split", handle_of(s, loop), list_of(...)). */
+#define STEP(s, primitive, ...) \
+    schedule_apply(s, primitive, (Operand[]){__VA_ARGS__}, COUNT_OF(((Operand[]){__VA_ARGS__})))
 
-/* Any extent will do, and the loop may be a reduction's. Two nested vectorised loops around a
- * store make square tiles, in which a transposed operand is turned in registers. */
-void sch_vectorize(Schedule *s, Stmt *loop);
+Operand handle_of(const Schedule *s, const Stmt *stmt); /* which some step must have returned */
+Operand handles_of(const Schedule *s, Body stmts);
+Operand list_of(const Schedule *s, const Operand *items, int count);
 
-/* Take `count` vectors in each step of a vectorised loop. */
-void sch_interleave(Schedule *s, Stmt *loop, int count);
+static inline Operand size_operand(const Expr *size)
+{
+    return (Operand){OPERAND_SIZE, .size = size};
+}
 
-void sch_unroll(Schedule *s, Stmt *loop);
+static inline Operand text_operand(const char *text)
+{
+    return (Operand){OPERAND_TEXT, .text = text};
+}
 
-/* ---- fuse.c ---- */
-
-/* Run the body of `second`, a later sibling of equal extent and kind, in the loop `first`. */
-void sch_compute_with(Schedule *s, Stmt *first, Stmt *second);
-
-/* Why that would be refused, or NULL. */
-const char *compute_with_obstacle(Schedule *s, Stmt *first, Stmt *second);
-
-/* Compute the block's value wherever it is read, and drop its buffer. */
-void sch_compute_inline(Schedule *s, Stmt *block);
-
-/* ---- reduce.c ---- */
-
-/* Give each iteration of `loops`, which are reduce loops of `block`, a state of its own. Returns
- * the block that computes those, which takes over the loops; `block` then merges them. */
-Stmt *sch_rfactor(Schedule *s, Stmt *block, Body loops);
-
-/* Sum float32 values in float32 rather than float64. The error then grows with the length. */
-void sch_narrow(Schedule *s, Stmt *block);
-bool can_narrow(const Stmt *block);
-
-/* ---- memory.c ---- */
-
-/* In each iteration of `loop`, first copy what `block` reads of `buffer`, laid out in the order
- * of the loops below. Returns the block that copies. */
-Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop);
-
-/* Have the block's stores bypass the caches. */
-void sch_stream(Schedule *s, Stmt *block);
-
-/* As `block` runs, fetch the element of `buffer` at its own axes, `ahead` further along `axis`. */
-void sch_prefetch(Schedule *s, Stmt *block, Buffer *buffer, int axis, const Expr *ahead);
+/* The trace as Python, one step a line. `pruned` leaves out queries that nothing used. */
+const char *trace_text(const Schedule *s, bool pruned);
 
 #endif

@@ -4,20 +4,6 @@
 
 #include <inttypes.h>
 
-void add_quoted(Text *text, const char *string)
-{
-    text_add_bytes(text, "\"", 1);
-    for (const char *c = string; *c; c++) {
-        if (*c == '"' || *c == '\\')
-            text_add(text, "\\%c", *c);
-        else if ((unsigned char)*c < ' ')
-            text_add(text, "\\u%04x", (unsigned)*c);
-        else
-            text_add_bytes(text, c, 1);
-    }
-    text_add_bytes(text, "\"", 1);
-}
-
 const char *script_dtype_name(Dtype dtype)
 {
     return dtype_name(dtype == INDEX ? I64 : dtype);

@@ -5,9 +5,6 @@
 #include "base/text.h"
 #include "ir/stmt.h"
 
-/* `string` as a literal that is valid both as JSON and as Python. */
-void add_quoted(Text *text, const char *string);
-
 /* The name that a script gives to `dtype`: an index is an int64 there. */
 const char *script_dtype_name(Dtype dtype);
 

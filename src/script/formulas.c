@@ -1,6 +1,7 @@
 /* formulas.c: expressions as a script spells them. Every cast is written out. */
 #include "script/printer.h"
 
+#include "ir/print.h"
 #include "script/arrange.h"
 #include "script/describe.h"
 
@@ -11,7 +12,7 @@
 
 /* In nodes. A load counts a quarter of its operands. */
 enum {
-    LONGEST_REPEAT = 5,
+    LONGEST_REPEAT = 3,
     LONGEST_REPEATED_INDEX = 24,
     LONGEST_FORMULA = 100,
 };
@@ -50,23 +51,6 @@ static const char *identifier_of(const Writer *w, const void *thing)
     return name->identifier;
 }
 
-/* As few digits as give the same float back. */
-static void write_real(Writer *w, Dtype dtype, Bits bits)
-{
-    double value = bits_to_real(dtype, bits);
-    if (!isfinite(value)) {
-        text_add(&w->text, "\"%s\"", isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
-        return;
-    }
-    const char *digits = "";
-    for (int precision = 6; precision <= 17; precision++) {
-        digits = format(w->text.arena, "%.*g", precision, value);
-        if (bits_from_real(dtype, strtod(digits, NULL)) == bits)
-            break;
-    }
-    text_add(&w->text, "%s%s", digits, strpbrk(digits, ".e") ? "" : ".0");
-}
-
 static void write_const(Writer *w, const Expr *e)
 {
     Dtype dtype = e->type.dtype;
@@ -76,7 +60,7 @@ static void write_const(Writer *w, const Expr *e)
     }
     text_add(&w->text, "T.%s(", dtype_name(dtype));
     if (dtype_is(dtype, KIND_FLOAT))
-        write_real(w, dtype, e->bits);
+        text_add(&w->text, "%s", real_text(w->text.arena, dtype, e->bits));
     else if (dtype == BOOL)
         text_add(&w->text, "%s", e->bits ? "True" : "False");
     else

@@ -3,6 +3,7 @@
 #include "lower/lower.h"
 #include "random.h"
 #include "schedule/analysis.h"
+#include "schedule/prepare.h"
 
 static Schedule schedule, *const s = &schedule;
 static Floats unscheduled;
@@ -118,116 +119,145 @@ static bool gives_same_result(const Func *program)
     return got.count == 0 || memcmp(got.at, unscheduled.at, sizeof(float) * (size_t)got.count) == 0;
 }
 
+static Func prepared(const Target *target)
+{
+    Func copy = {.body = body_copy(cx, func.body)};
+    EACH (param, func.params)
+        PUSH(&cx->arena, copy.params, *param);
+    prepare_func(cx, target, &copy);
+    return copy;
+}
+
 /* As scheduled, and as lowered for each ISA. */
 static void check_result(void)
 {
     Catch catch;
     ON_FAILURE (catch) {
         fprintf(stderr, "m = %ld, n = %ld\n%s%s", (long)estimate(cx, m), (long)estimate(cx, n),
-                trace_text(s), func_text(cx, &func));
+                trace_text(s, true), func_text(cx, &func));
         CHECK(!"the schedule to keep the result");
     }
     verify_func(cx, &func, "schedule");
-    EXPECT(gives_same_result(&func));
+    Func plain = prepared(NULL);
+    EXPECT(gives_same_result(&plain));
     for (Isa isa = ISA_GENERIC; isa <= ISA_AVX512; isa++) {
         Target target = target_for(isa);
-        Func lowered = {.body = body_copy(cx, func.body)};
-        EACH (param, func.params)
-            PUSH(&cx->arena, lowered.params, *param);
+        Func lowered = prepared(&target);
         lower_func(cx, &target, &lowered, true);
         EXPECT(gives_same_result(&lowered));
     }
     catch_end(&catch);
 }
 
-static const char *state_text(void)
+/* ---- Steps, on handles ---- */
+
+static Operand result(int position)
 {
-    return format(&cx->arena, "%s%s", func_text(cx, &func), trace_text(s));
+    return (Operand){OPERAND_HANDLE, .number = LAST(s->trace).first_result + position};
 }
 
-#define CHECK_REFUSED(text, statement)                    \
-    do {                                                  \
-        const char *before_ = state_text();               \
-        CHECK_FAILS(PLAIT_ERR_SCHEDULE, text, statement); \
-        CHECK(strcmp(before_, state_text()) == 0);        \
+typedef struct {
+    Operand outer, inner;
+} Results;
+
+static Results take_step(const char *primitive, Operand *operands, int count)
+{
+    schedule_try(s, primitive, operands, count);
+    return (Results){result(0), result(1)};
+}
+
+#define OPERANDS(...) (Operand[]){__VA_ARGS__}, COUNT_OF(((Operand[]){__VA_ARGS__}))
+#define DO(primitive, ...) take_step(primitive, OPERANDS(__VA_ARGS__))
+#define LIST_OF(...) list_of(s, OPERANDS(__VA_ARGS__))
+#define NAMED(name) text_operand(name)
+#define NUMBER(value) size_operand(ix(cx, value))
+
+#define CHECK_REFUSED(text, primitive, ...)                                \
+    do {                                                                   \
+        const char *before_ = func_text(cx, &func);                        \
+        CHECK_FAILS(PLAIT_ERR_SCHEDULE, text, DO(primitive, __VA_ARGS__)); \
+        CHECK(strcmp(before_, func_text(cx, &func)) == 0);                 \
     } while (0)
 
-static Stmt *block(const char *name)
+static Operand loop(const char *block, int depth)
 {
-    return sch_get_block(s, name);
+    DO("get_loops", NAMED(block));
+    return result(depth);
 }
 
-static Stmt *loop(const char *block_name, int depth)
+static Results split(Operand whole, int factor)
 {
-    return sch_get_loops(s, block(block_name)).at[depth];
+    return DO("split", whole, LIST_OF({OPERAND_NONE}, NUMBER(factor)));
 }
-
-#define LOOPS(...) ((Body){(Stmt *[]){__VA_ARGS__}, COUNT_OF(((Stmt *[]){__VA_ARGS__})), 0})
 
 /* ---- Schedules that are accepted ---- */
 
 static void tile_and_fuse(void)
 {
-    LoopPair tiles[2];
+    Results tiles[2];
     for (int k = 0; k < 2; k++) {
-        tiles[k] = sch_split(s, loop(k ? "y" : "t", 1), ix(cx, 8));
-        sch_reorder(s, LOOPS(tiles[k].outer, loop(k ? "y" : "t", 0)));
+        tiles[k] = split(loop(k ? "y" : "t", 1), 8);
+        DO("reorder", LIST_OF(tiles[k].outer, loop(k ? "y" : "t", 0)));
     }
-    sch_compute_with(s, tiles[0].outer, tiles[1].outer);
-    sch_parallel(s, tiles[0].outer);
-    sch_unroll(s, tiles[0].inner);
-    sch_vectorize(s, tiles[1].inner);
+    DO("compute_with", tiles[0].outer, tiles[1].outer);
+    DO("parallel", tiles[0].outer);
+    DO("unroll", tiles[0].inner);
+    DO("vectorize", tiles[1].inner);
 }
 
 /* No factor divides the loop that it splits. */
 static void split_thrice(void)
 {
-    LoopPair parts = sch_split(s, loop("y", 1), ix(cx, 15));
-    sch_split(s, sch_split(s, parts.inner, ix(cx, 5)).inner, ix(cx, 2));
-    sch_split(s, loop("y", 2), ix(cx, 2));
-    sch_parallel(s, parts.outer);
+    Results parts = split(loop("y", 1), 15);
+    split(split(parts.inner, 5).inner, 2);
+    split(loop("y", 2), 2);
+    DO("parallel", parts.outer);
 }
 
 static void inline_and_stream(void)
 {
-    sch_compute_inline(s, block("t"));
-    sch_vectorize(s, loop("y", 1));
-    sch_interleave(s, loop("y", 1), 2);
-    sch_stream(s, block("y"));
-    sch_prefetch(s, block("y"), x, 0, ix(cx, 1));
+    DO("compute_inline", NAMED("t"));
+    DO("vectorize", loop("y", 1));
+    DO("interleave", loop("y", 1), NUMBER(2));
+    DO("stream", NAMED("y"));
+    DO("prefetch", NAMED("y"), NAMED("x"), NUMBER(0), NUMBER(1));
     CHECK(blocks_in(cx, func.body).count == 1);
 }
 
 static void pack_tiles(void)
 {
-    LoopPair rows = sch_split(s, loop("y", 1), ix(cx, 20));
-    LoopPair columns = sch_split(s, loop("y", 0), ix(cx, 24));
-    sch_reorder(s, LOOPS(rows.outer, columns.inner));
-    Body copy = sch_get_loops(s, sch_pack(s, block("y"), x, rows.outer));
-    sch_vectorize(s, copy.at[3]);
-    sch_vectorize(s, copy.at[2]);
+    Results rows = split(loop("y", 1), 20), columns = split(loop("y", 0), 24);
+    DO("reorder", LIST_OF(rows.outer, columns.inner));
+    DO("get_loops", DO("pack", NAMED("y"), NAMED("x"), rows.outer).outer);
+    Results tile = {result(2), result(3)};
+    DO("vectorize", tile.inner);
+    DO("vectorize", tile.outer);
 }
 
 static void sum_in_parts(void)
 {
-    LoopPair parts = sch_split(s, loop("sum", 1), ix(cx, 20));
-    sch_reorder(s, LOOPS(parts.outer, loop("sum", 0)));
-    Stmt *partial = sch_rfactor(s, block("sum"), LOOPS(parts.outer));
-    sch_narrow(s, partial);
-    sch_parallel(s, parts.outer);
-    sch_vectorize(s, parts.inner);
-    sch_compute_with(s, loop("max", 0), loop("y", 0));
+    Results parts = split(loop("sum", 1), 20);
+    DO("reorder", LIST_OF(parts.outer, loop("sum", 0)));
+    DO("narrow", DO("rfactor", parts.outer).outer);
+    DO("parallel", parts.outer);
+    DO("vectorize", parts.inner);
+    DO("compute_with", loop("max", 0), loop("y", 0));
+}
+
+/* The producer is computed twice where tiles overlap. */
+static void produce_in_tiles(void)
+{
+    Results tiles = split(loop("y", 1), 8);
+    DO("compute_at", NAMED("t"), tiles.outer);
+    DO("parallel", tiles.outer);
 }
 
 static void accepted_schedules_keep_the_result(void)
 {
     static const struct {
         Writer *writer, *schedule;
-    } cases[] = {{pointwise, tile_and_fuse},
-                 {mirrored, split_thrice},
-                 {stencil, inline_and_stream},
-                 {transposed, pack_tiles},
-                 {by_rows, sum_in_parts}};
+    } cases[] = {{pointwise, tile_and_fuse}, {mirrored, split_thrice}, {stencil, inline_and_stream},
+                 {transposed, pack_tiles},   {by_rows, sum_in_parts},  {stencil, produce_in_tiles}};
     static const int shapes[][2] = {{3, 37}, {40, 48}, {17, 7}, {1, 1}, {0, 5}, {5, 0}};
     for (int c = 0; c < COUNT_OF(cases); c++) {
         for (int k = 0; k < 2 * COUNT_OF(shapes); k++) {
@@ -238,15 +268,15 @@ static void accepted_schedules_keep_the_result(void)
     }
 }
 
-static void the_trace_lists_the_steps(void)
+static void a_pruned_trace_lists_the_steps_that_matter(void)
 {
     write(by_rows, 3, 37, false);
-    block("max"); /* not used, so not listed */
-    sch_vectorize(s, sch_split(s, loop("y", 1), ix(cx, 8)).inner);
-    CHECK(strcmp(trace_text(s), "b0 = sch.get_block(\"y\")\n"
-                                "l1, l2 = sch.get_loops(b0)\n"
-                                "l3, l4 = sch.split(l2, 8)\n"
-                                "sch.vectorize(l4)\n") == 0);
+    DO("get_sblock", NAMED("max"));
+    DO("vectorize", split(loop("y", 1), 8).inner);
+    CHECK(strcmp(trace_text(s, true), "b1 = sch.get_sblock(name=\"y\")\n"
+                                      "l2, l3 = sch.get_loops(block=b1)\n"
+                                      "l4, l5 = sch.split(loop=l3, factors=[None, 8])\n"
+                                      "sch.vectorize(loop=l5)\n") == 0);
 }
 
 /* ---- Schedules that are refused ---- */
@@ -254,122 +284,138 @@ static void the_trace_lists_the_steps(void)
 static void reading_other_columns_prevents_fusion(Writer *writer)
 {
     write(writer, 5, 37, false);
-    Buffer *t = sole_store(block("t"))->store.targets.at[0]->buffer;
-    sch_compute_with(s, loop("t", 0), loop("y", 0));
-    CHECK_REFUSED("block 'y' needs 't' from other iterations of block 't'",
-                  sch_compute_with(s, loop("t", 1), loop("y", 1)));
-    CHECK_REFUSED("reads 't' at more than one index", sch_pack(s, block("y"), t, loop("y", 0)));
+    DO("compute_with", loop("t", 0), loop("y", 0));
+    CHECK_REFUSED("at more than one index", "pack", NAMED("y"), NAMED("t"), loop("y", 0));
 }
 
 static void dependences_are_respected(void)
 {
     write(wavefront, 5, 37, true);
-    CHECK_REFUSED("parallel: block 'x' writes x[i, j], which 'x' may touch in another iteration",
-                  sch_parallel(s, loop("x", 0)));
-    CHECK_REFUSED("iteration of loop 'j'", sch_vectorize(s, loop("x", 1)));
-    CHECK_REFUSED("reorder: block 'x' writes", sch_reorder(s, LOOPS(loop("x", 1), loop("x", 0))));
+    CHECK_REFUSED("parallel: block 'x' writes x[i, j], which block 'x' may read", "parallel",
+                  loop("x", 0));
+    CHECK_REFUSED("reorder: ", "reorder", LIST_OF(loop("x", 1), loop("x", 0)));
+    DO("vectorize", loop("x", 1)); /* a row reads only the one above */
+    check_result();
 
     reading_other_columns_prevents_fusion(mirrored);
+    CHECK_REFUSED("'t'", "compute_with", loop("t", 1), loop("y", 1));
     reading_other_columns_prevents_fusion(stencil);
 
     write(overwritten, 5, 37, false);
-    CHECK_REFUSED("block 'x' changes 'x', on which block 't'", sch_compute_inline(s, block("t")));
-    sch_compute_with(s, loop("t", 0), loop("x", 0));
-    CHECK_REFUSED("block 'x' writes 'x' inside loop 'i'", sch_pack(s, block("t"), x, loop("t", 0)));
+    CHECK_REFUSED("'x'", "compute_inline", NAMED("t"));
+    DO("compute_with", loop("t", 0), loop("x", 0));
+    CHECK_REFUSED("block 'x' writes 'x' inside loop 'i'", "pack", NAMED("t"), NAMED("x"),
+                  loop("t", 0));
 
     write(three_steps, 5, 37, false);
-    CHECK_REFUSED("a block between them", sch_compute_with(s, loop("t", 0), loop("z", 0)));
+    CHECK_REFUSED("between", "compute_with", loop("t", 0), loop("z", 0));
 }
 
 static void reductions_are_respected(void)
 {
     write(by_rows, 3, 37, false);
-    CHECK_REFUSED("block 'sum' reduces over loop 'j'; rfactor", sch_parallel(s, loop("sum", 1)));
-    CHECK_REFUSED("and not reduce", sch_compute_inline(s, block("sum")));
-    CHECK_REFUSED("reads back what it writes", sch_stream(s, block("sum")));
-    CHECK_REFUSED("does not sum float32", sch_narrow(s, block("max")));
-    CHECK_REFUSED("'y' is not a reduction", sch_rfactor(s, block("y"), LOOPS(loop("y", 1))));
-    CHECK_REFUSED("not a reduce loop", sch_rfactor(s, block("sum"), LOOPS(loop("sum", 0))));
+    CHECK_REFUSED("block 'sum' reduces over loop 'j'; rfactor", "parallel", loop("sum", 1));
+    CHECK_REFUSED("reduc", "compute_inline", NAMED("sum"));
+    CHECK_REFUSED("reads back what it writes", "stream", NAMED("sum"));
+    CHECK_REFUSED("does not sum float32", "narrow", NAMED("max"));
+    CHECK_REFUSED("'y'", "rfactor", loop("y", 1));
+    CHECK_REFUSED("reduce loop", "rfactor", loop("sum", 0));
 
-    sch_compute_with(s, loop("sum", 0), loop("max", 0));
-    sch_compute_with(s, loop("sum", 0), loop("y", 0));
-    CHECK_REFUSED("block 'y' needs 'max'", sch_compute_with(s, loop("max", 1), loop("y", 1)));
-    CHECK_REFUSED("holds more than the next", sch_reorder(s, LOOPS(loop("y", 1), loop("y", 0))));
-    sch_compute_with(s, loop("sum", 1), loop("max", 1));
-    CHECK_REFUSED("shares its reduce loop", sch_rfactor(s, block("sum"), LOOPS(loop("sum", 1))));
+    DO("compute_with", loop("sum", 0), loop("max", 0));
+    DO("compute_with", loop("sum", 0), loop("y", 0));
+    CHECK_REFUSED("'max'", "compute_with", loop("max", 1), loop("y", 1));
+    CHECK_REFUSED("reorder: ", "reorder", LIST_OF(loop("y", 1), loop("y", 0)));
+    DO("compute_with", loop("sum", 1), loop("max", 1));
+    CHECK_REFUSED("rfactor: ", "rfactor", loop("sum", 1));
     check_result();
 }
 
 static void misuse_is_named(void)
 {
     write(pointwise, 3, 37, true);
-    Stmt *rows = loop("t", 0), *columns = loop("t", 1);
-    CHECK_REFUSED("no block is named 'u'; there are t, y", block("u"));
-    CHECK_REFUSED("'t' is not a loop", sch_parallel(s, block("t")));
-    CHECK_REFUSED("the factor n of loop 'i' may be below 1", sch_split(s, rows, n));
-    CHECK_REFUSED("is m, not a constant", sch_unroll(s, rows));
-    CHECK_REFUSED("vectorize loop 'j' first", sch_interleave(s, columns, 2));
-    CHECK_REFUSED("given twice", sch_reorder(s, LOOPS(rows, rows)));
-    CHECK_REFUSED("not nested", sch_reorder(s, LOOPS(rows, loop("y", 1))));
-    CHECK_REFUSED("must come after the first", sch_compute_with(s, loop("y", 0), rows));
-    CHECK_REFUSED("must write one temporary", sch_compute_inline(s, block("y")));
-    CHECK_REFUSED("'y' does not read 'x'", sch_pack(s, block("y"), x, loop("y", 0)));
-    CHECK_REFUSED("is not around block 't'", sch_pack(s, block("t"), x, loop("y", 0)));
-    CHECK_REFUSED("axis 2 must be one of them", sch_prefetch(s, block("t"), x, 2, n));
+    Operand rows = loop("t", 0), columns = loop("t", 1);
+    CHECK_REFUSED("no block is named 'u'", "get_sblock", NAMED("u"));
+    CHECK_REFUSED("may be below 1", "split", rows, LIST_OF({OPERAND_NONE}, size_operand(n)));
+    CHECK_REFUSED("is m, not a constant", "unroll", rows);
+    CHECK_REFUSED("vectorize loop 'j' first", "interleave", columns, NUMBER(2));
+    CHECK_REFUSED("twice", "reorder", LIST_OF(rows, rows));
+    CHECK_REFUSED("nest", "reorder", LIST_OF(rows, loop("y", 1)));
+    CHECK_REFUSED("after the first", "compute_with", loop("y", 0), rows);
+    CHECK_REFUSED("'y'", "compute_inline", NAMED("y"));
+    CHECK_REFUSED("no buffer is named 'x'", "pack", NAMED("y"), NAMED("x"), loop("y", 0));
+    CHECK_REFUSED("is not around block 't'", "pack", NAMED("t"), NAMED("x"), loop("y", 0));
+    CHECK_REFUSED("axis 2 must be one of them", "prefetch", NAMED("t"), NAMED("x"), NUMBER(2),
+                  size_operand(n));
 
-    LoopPair pair = sch_split(s, rows, ix(cx, 2));
-    CHECK_REFUSED("'i' was replaced", sch_parallel(s, rows));
-    CHECK_REFUSED("extents or their kinds differ", sch_compute_with(s, pair.outer, loop("y", 0)));
-    sch_parallel(s, pair.outer);
-    CHECK_REFUSED("mark loops last", sch_split(s, pair.outer, ix(cx, 2)));
+    Results pair = split(rows, 2);
+    CHECK_REFUSED("'i' was replaced", "parallel", rows);
+    CHECK_REFUSED("differ", "compute_with", pair.outer, loop("y", 0));
     check_result();
 }
 
 /* ---- Random schedules ---- */
 
-static Stmt *any_of(Body body)
+static Operand any_block(void)
 {
-    return body.at[random_below(body.count)];
+    Body blocks = blocks_in(cx, func.body);
+    return NAMED(name_of(blocks.at[random_below(blocks.count)]));
+}
+
+static Operand any_loop_of(Operand block)
+{
+    DO("get_loops", block);
+    int count = LAST(s->trace).result_count;
+    if (count == 0)
+        refuse("it is in no loop");
+    return result(random_below(count));
+}
+
+static void fuse_first_loops_apart(Operand first, Operand second)
+{
+    Body ours = STEP(s, "get_loops", first), theirs = STEP(s, "get_loops", second);
+    for (int depth = 0; depth < ours.count && depth < theirs.count; depth++)
+        if (ours.at[depth] != theirs.at[depth]) {
+            DO("compute_with", handle_of(s, ours.at[depth]), handle_of(s, theirs.at[depth]));
+            return;
+        }
 }
 
 static void apply_any_primitive(void)
 {
-    Body blocks = blocks_in(cx, func.body);
-    Stmt *chosen = block(name_of(any_of(blocks)));
-    Body loops = sch_get_loops(s, chosen),
-         others = sch_get_loops(s, block(name_of(any_of(blocks))));
-    int depth = random_below(loops.count);
-    Stmt *one = loops.at[depth];
-    Exprs loads = loads_in(s, sole_store(chosen));
-    switch (random_below(16)) {
+    static const char *const on_loops[] = {"parallel", "vectorize", "vectorize", "unroll",
+                                           "rfactor"};
+    static const char *const on_blocks[] = {"compute_inline", "reverse_compute_inline", "narrow",
+                                            "stream"};
+    Operand block = any_block(), one = any_loop_of(block);
+    switch (random_below(18)) {
     case 0:
-    case 1: sch_split(s, one, ix(cx, (int[]){1, 2, 3, 4, 8, 20}[random_below(6)])); break;
+    case 1: split(one, (int[]){1, 2, 3, 4, 8, 20}[random_below(6)]); break;
     case 2:
-    case 3: sch_reorder(s, LOOPS(one, any_of(loops))); break;
-    case 4: sch_parallel(s, one); break;
-    case 5: sch_vectorize(s, random_below(2) ? one : LAST(loops)); break;
-    case 6: sch_interleave(s, LAST(loops), 1 + random_below(4)); break;
-    case 7: sch_unroll(s, one); break;
-    case 8: sch_compute_inline(s, chosen); break;
-    case 9: sch_rfactor(s, chosen, LOOPS(one)); break;
-    case 10: random_below(2) ? sch_narrow(s, chosen) : sch_stream(s, chosen); break;
-    case 11:
-        sch_pack(s, chosen, loads.count ? loads.at[random_below(loads.count)]->buffer : x, one);
+    case 3: DO("reorder", LIST_OF(one, any_loop_of(block))); break;
+    case 4: DO("fuse", LIST_OF(one, any_loop_of(block))); break;
+    case 5: DO("interleave", one, NUMBER(1 + random_below(4))); break;
+    case 6: DO(on_blocks[random_below(COUNT_OF(on_blocks))], block); break;
+    case 7: DO("pack", block, NUMBER(random_below(2)), one); break;
+    case 8:
+        DO(random_below(2) ? "cache_read" : "cache_write", block, NUMBER(0), NAMED("local"));
         break;
-    default:
-        for (depth = 0; depth + 1 < loops.count && depth + 1 < others.count; depth++)
-            if (loops.at[depth] != others.at[depth])
-                break;
-        sch_compute_with(s, loops.at[depth], others.at[depth]);
+    case 9:
+    case 10: DO("compute_at", any_block(), one); break;
+    case 11: DO("reverse_compute_at", any_block(), one); break;
+    case 12: DO("decompose_reduction", block, one); break;
+    case 13:
+    case 14: fuse_first_loops_apart(block, any_block()); break;
+    default: DO(on_loops[random_below(COUNT_OF(on_loops))], one);
     }
 }
 
 static bool try_any_primitive(void)
 {
-    const char *before = state_text();
+    const char *before = func_text(cx, &func);
     Catch catch;
     ON_FAILURE (catch) {
-        CHECK(plait_error_status() == PLAIT_ERR_SCHEDULE && strcmp(before, state_text()) == 0);
+        CHECK(plait_error_status() == PLAIT_ERR_SCHEDULE &&
+              strcmp(before, func_text(cx, &func)) == 0);
         return false;
     }
     apply_any_primitive();
@@ -400,7 +446,7 @@ int main(void)
     ON_FAILURE (catch)
         CHECK(!"no failure");
     accepted_schedules_keep_the_result();
-    the_trace_lists_the_steps();
+    a_pruned_trace_lists_the_steps_that_matter();
     dependences_are_respected();
     reductions_are_respected();
     misuse_is_named();

@@ -1,0 +1,273 @@
+/* schedule.c: packed functions on schedules. docs/c-api.md lists them. */
+#include "api/registry.h"
+
+#include "auto/auto.h"
+#include "ir/index.h"
+#include "runtime/machine.h"
+#include "schedule/analysis.h"
+#include "schedule/primitives.h"
+#include "schedule/sample.h"
+#include "script/describe.h"
+#include "script/program.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct {
+    Object object;
+    Space *space;
+    Func func;
+    Schedule schedule;
+} Session;
+
+static void destroy_session(void *object)
+{
+    plait_release(((Session *)object)->space);
+}
+
+static const Class session_class = {"a schedule", destroy_session};
+
+/* Leave the space to whoever shares it now, and go on in a new one. */
+static void move_on(Session *session)
+{
+    Space *shared = session->space;
+    session->space = space_new(shared);
+    session->schedule.cx = &session->space->cx;
+    plait_release(shared);
+}
+
+static plait_any session_from(Space *space, const Schedule *original)
+{
+    Session *session = object_new(&session_class, sizeof *session);
+    Catch catch;
+    ON_FAILURE (catch) {
+        plait_release(session);
+        rethrow();
+    }
+    session->space = space_new(space);
+    session->schedule = schedule_copy(&session->space->cx, original, &session->func);
+    bound_loop_variables(&session->space->cx, session->func.body);
+    catch_end(&catch);
+    return any_from_object(session);
+}
+
+static Schedule *take_schedule(Args *args)
+{
+    return &((Session *)take_object(args, &session_class))->schedule;
+}
+
+static plait_any new_schedule(Context *cx, Args *args)
+{
+    (void)cx;
+    Program *program = take_object(args, &program_class);
+    return session_from(
+        program->space,
+        &(Schedule){.func = &program->func, .random = hash_mix(0, (uint64_t)take_int(args))});
+}
+
+static plait_any copy_schedule(Context *cx, Args *args)
+{
+    (void)cx;
+    Session *session = take_object(args, &session_class);
+    move_on(session);
+    return session_from(session->space->parent, &session->schedule);
+}
+
+static plait_any snapshot(Context *cx, Args *args)
+{
+    (void)cx;
+    Session *session = take_object(args, &session_class);
+    Func func = session->func;
+    func.body = body_copy(&session->space->cx, func.body);
+    move_on(session);
+    return any_from_object(program_new(session->space->parent, func));
+}
+
+static plait_any seed(Context *cx, Args *args)
+{
+    (void)cx;
+    Schedule *s = take_schedule(args);
+    s->random = hash_mix(0, (uint64_t)take_int(args));
+    return (plait_any){0};
+}
+
+static plait_any fork_seed(Context *cx, Args *args)
+{
+    (void)cx;
+    return plait_int((int64_t)(next_random(take_schedule(args)) % (INT32_MAX - 1)) + 1);
+}
+
+/* ---- Steps ---- */
+
+/* The operands that `*form` lists, up to its end or to a closing bracket. */
+static Operand take_operands(Schedule *s, const char **form, Args *args, int depth)
+{
+    Arena *arena = &s->cx->arena;
+    Operand list = {.kind = OPERAND_LIST};
+    for (char letter; (letter = **form) && (++*form, letter != ']');) {
+        Operand operand = {.kind = OPERAND_NONE};
+        if (letter == '[' && depth < 2)
+            operand = take_operands(s, form, args, depth + 1);
+        else if (letter == 'i')
+            operand = size_operand(ix(s->cx, take_int(args)));
+        else if (letter == 's')
+            operand = text_operand(format(arena, "%s", take_text(args)));
+        else if (letter == 'f')
+            operand = (Operand){OPERAND_REAL,
+                                .real = bits_to_real(F64, number_as(F64, take_number(args)))};
+        else if (strchr("hbu", letter))
+            operand = (Operand){letter == 'h'   ? OPERAND_HANDLE
+                                : letter == 'b' ? OPERAND_BOOL
+                                                : OPERAND_BUFFER,
+                                .number = take_int(args)};
+        else if (letter != 'n' || !take_none(args))
+            args_reject(args, "what the form says");
+        PUSH(arena, list.items, operand);
+    }
+    return list;
+}
+
+static plait_any step(Context *cx, Args *args)
+{
+    Schedule *s = take_schedule(args);
+    const char *primitive = take_text(args), *form = take_text(args);
+    Operand operands = take_operands(s, &form, args, 0);
+    schedule_try(s, primitive, operands.items.at, operands.items.count);
+    Text names = {.arena = &cx->arena};
+    for (int number = LAST(s->trace).first_result; number < s->results.count; number++)
+        text_add(&names, "%s%c%d", names.size ? " " : "", s->results.at[number].letter, number);
+    return any_from_text(text_string(&names));
+}
+
+static void schedule_kernels(Schedule *s, void *target)
+{
+    schedule_each_kernel(s, target);
+    check_loop_kinds(s);
+}
+
+static plait_any automatic(Context *cx, Args *args)
+{
+    (void)cx;
+    Target target = machine_target();
+    schedule_attempt(take_schedule(args), "automatic", schedule_kernels, &target);
+    return (plait_any){0};
+}
+
+static plait_any trace(Context *cx, Args *args)
+{
+    (void)cx;
+    return any_from_text(trace_text(take_schedule(args), false));
+}
+
+static plait_any add_intrinsic(Context *cx, Args *args)
+{
+    (void)cx;
+    const char *name = take_text(args);
+    Program *description = take_object(args, &program_class),
+            *implementation = take_object(args, &program_class);
+    register_intrinsic(name, &description->func, &implementation->func);
+    plait_retain(description);
+    plait_retain(implementation);
+    return (plait_any){0};
+}
+
+/* ---- Descriptions, as JSON ---- */
+
+static void describe_annotations(Text *text, Annotations annotations)
+{
+    text_add(text, ", \"annotations\": {");
+    EACH (annotation, annotations) {
+        text_add(text, "%s", annotation == annotations.at ? "" : ", ");
+        add_quoted(text, annotation->key);
+        text_add(text, ": ");
+        add_quoted(text, annotation->value);
+    }
+    text_add(text, "}");
+}
+
+static void describe_loop(Text *text, Context *cx, const Stmt *loop)
+{
+    static const char *const kinds[] = {"serial", "parallel", "vectorized", "unrolled", "bound"};
+    text_add(text, ", \"kind\": \"%s\", \"extent\": ", kinds[loop->loop.kind]);
+    describe_extent(text, cx, loop->loop.extent);
+    text_add(text, ", \"thread\": %s", loop->loop.thread ? "" : "null");
+    if (loop->loop.thread)
+        add_quoted(text, loop->loop.thread);
+}
+
+static void describe_block(Text *text, Context *cx, const Stmt *block)
+{
+    text_add(text, ", \"has_init\": %s, \"axes\": [", block->otherwise.count ? "true" : "false");
+    EACH (axis, block->block.axes) {
+        text_add(text, "%s{\"reduces\": %s, \"name\": ", axis == block->block.axes.at ? "" : ", ",
+                 axis->reduces ? "true" : "false");
+        add_quoted(text, axis->var->var->name);
+        text_add(text, ", \"extent\": ");
+        describe_extent(text, cx, axis->var->var->extent);
+        text_add(text, "}");
+    }
+    for (int writes = 0; writes < 2; writes++) {
+        text_add(text, "], \"%s\": [", writes ? "writes" : "reads");
+        Buffers buffers = block_buffers(cx, block, writes);
+        EACH (buffer, buffers) {
+            text_add(text, "%s", buffer == buffers.at ? "" : ", ");
+            describe_buffer(text, cx, *buffer);
+        }
+    }
+    text_add(text, "]");
+}
+
+static plait_any describe(Context *cx, Args *args)
+{
+    Schedule *s = take_schedule(args);
+    int64_t number = take_int(args);
+    if (number < 0 || number >= s->results.count)
+        fail(PLAIT_ERR_VALUE, "this schedule has no handle %" PRId64, number);
+    const Result *result = &s->results.at[number];
+    if (!result->stmt && result->letter != 'b')
+        return any_from_text(
+            format(&cx->arena, "{\"type\": \"value\", \"value\": %" PRId64 "}", result->value));
+    if (result->stmt)
+        place_of(s, result->stmt);
+    const Stmt *stmt = result->stmt ? result->stmt : new_block(s->cx, "root");
+    Text text = {.arena = &cx->arena};
+    text_add(&text, "{\"type\": \"%s\", \"name\": ", stmt->kind == STMT_LOOP ? "loop" : "block");
+    add_quoted(&text, name_of(stmt));
+    (stmt->kind == STMT_LOOP ? describe_loop : describe_block)(&text, s->cx, stmt);
+    describe_annotations(&text, result->stmt ? stmt->annotations : s->func->annotations);
+    text_add(&text, "}");
+    return any_from_text(text.data);
+}
+
+static plait_any list_primitives(Context *cx, Args *args)
+{
+    (void)args;
+    Text text = {.arena = &cx->arena};
+    for (const Primitive *each = primitives; each->name; each++) {
+        text_add(&text, "%s{\"name\": \"%s\", \"kind\": \"%s\", \"parameters\": [",
+                 each == primitives ? "[" : ", ", each->name, each->kind);
+        for (const char *at = each->parameters; *(at += strspn(at, " *")); at += strcspn(at, " "))
+            text_add(&text, "%s\"%.*s\"", at > each->parameters + 1 ? ", " : "",
+                     (int)strcspn(at, " "), at);
+        text_add(&text, "]}");
+    }
+    text_add(&text, "]");
+    return any_from_text(text.data);
+}
+
+// clang-format off
+const plait_registered schedule_functions[] = {
+    REGISTER("schedule.new", new_schedule),
+    REGISTER("schedule.copy", copy_schedule),
+    REGISTER("schedule.program", snapshot),
+    REGISTER("schedule.seed", seed),
+    REGISTER("schedule.fork_seed", fork_seed),
+    REGISTER("schedule.step", step),
+    REGISTER("schedule.automatic", automatic),
+    REGISTER("schedule.trace", trace),
+    REGISTER("schedule.describe", describe),
+    REGISTER("schedule.primitives", list_primitives),
+    REGISTER("schedule.register_intrinsic", add_intrinsic),
+    {0},
+};
+// clang-format on

@@ -1,0 +1,288 @@
+#include "ir/solve.h"
+
+#include "ir/evaluate.h"
+#include "ir/index.h"
+#include "ir/inequalities.h"
+
+#include <stdlib.h>
+
+/* Each pair of products that is compared triples the work. */
+enum { MAX_PRODUCT_PAIRS = 4 };
+
+bool loads_from_memory(Context *cx, const Expr *e)
+{
+    Exprs nodes = nodes_of(cx, e);
+    EACH (node, nodes)
+        if ((*node)->op == OP_LOAD)
+            return true;
+    return false;
+}
+
+/* A term as its constant factor and the rest, which is NULL for a constant. */
+static int64_t split_term(const Expr *term, const Expr **product)
+{
+    bool is_scaled = term->op == OP_MUL && is_const(term->in[1]);
+    *product = is_const(term) ? NULL : is_scaled ? term->in[0] : term;
+    return is_const(term) ? (int64_t)term->bits : is_scaled ? (int64_t)term->in[1]->bits : 1;
+}
+
+/* ---- From expressions to linear constraints ---- */
+
+typedef struct {
+    Context *cx;
+    Arena *arena;
+    Exprs unknowns; /* every product and atom; unknown i + 1 is unknowns[i] */
+    Constraints constraints;
+} Problem;
+
+static void constrain(Problem *p, const Expr *e, bool is_equality);
+
+static void require_order(Problem *p, const Expr *low, const Expr *high, int64_t gap)
+{
+    constrain(p, ix_offset(p->cx, ix_sub(p->cx, high, low), -gap), false);
+}
+
+static void define(Problem *p, const Expr *e)
+{
+    Context *cx = p->cx;
+    if (e->min != INT64_MIN)
+        require_order(p, ix(cx, e->min), e, 0);
+    if (e->max != INT64_MAX)
+        require_order(p, e, ix(cx, e->max), 0);
+    if (e->op == OP_VAR && e->var->extent && !is_const(e->var->extent))
+        require_order(p, e, e->var->extent, 1);
+    if (e->op == OP_FLOORDIV) {
+        const Expr *whole = ix_mul(cx, e, e->in[1]);
+        require_order(p, whole, e->in[0], 0);
+        if (e->in[1]->min > 0)
+            require_order(p, e->in[0], ix_add(cx, whole, e->in[1]), 1);
+    } else if (e->op == OP_MOD) {
+        const Expr *whole = ix_mul(cx, ix_div(cx, e->in[0], e->in[1]), e->in[1]);
+        constrain(p, ix_sub(cx, ix_add(cx, whole, e), e->in[0]), true);
+        require_order(p, e, e->in[1], 1);
+    } else if (e->op == OP_MIN || e->op == OP_MAX) {
+        for (int i = 0; i < 2; i++)
+            require_order(p, e->op == OP_MIN ? e : e->in[i], e->op == OP_MIN ? e->in[i] : e, 0);
+    }
+}
+
+/* A constraint that does not fit is left out, which can only make more seem possible. */
+static void constrain(Problem *p, const Expr *e, bool is_equality)
+{
+    Constraint constraint = {.is_equality = is_equality};
+    Exprs terms = ix_terms(p->cx, e);
+    EACH (term, terms) {
+        const Expr *product;
+        int64_t scale = split_term(*term, &product);
+        if (product && position_in(p->unknowns, product) < 0) {
+            if (p->unknowns.count == MAX_UNKNOWNS)
+                return;
+            PUSH(p->arena, p->unknowns, product);
+            define(p, product);
+        }
+        constraint.at[product ? 1 + position_in(p->unknowns, product) : 0] = scale;
+    }
+    PUSH(p->arena, p->constraints, constraint);
+}
+
+static void assume(Problem *p, const Expr *condition, bool holds)
+{
+    if (condition->op == OP_NOT) {
+        assume(p, condition->in[0], !holds);
+    } else if (condition->op == (holds ? OP_AND : OP_OR)) {
+        assume(p, condition->in[0], holds);
+        assume(p, condition->in[1], holds);
+    } else if (is_const(condition) && is_true(condition) != holds) {
+        constrain(p, ix(p->cx, -1), false);
+    } else if (condition->arity == 2 && condition->in[0]->type.dtype == INDEX &&
+               !loads_from_memory(p->cx, condition)) {
+        if (condition->op == OP_LT)
+            require_order(p, condition->in[!holds], condition->in[holds], holds);
+        else if (condition->op == (holds ? OP_EQ : OP_NE))
+            constrain(p, ix_sub(p->cx, condition->in[0], condition->in[1]), true);
+    }
+}
+
+/* ---- Products ---- */
+
+/* Two products with a common factor, which is not negative, are in the order of the rest. */
+typedef struct {
+    const Expr *factor, *rests[2];
+} ProductPair;
+
+typedef LIST(ProductPair) ProductPairs;
+
+/* A product's atoms are sorted by age, and sizes are older than what runs over them. */
+static ProductPairs product_pairs(const Problem *p)
+{
+    ProductPairs pairs = {0};
+    EACH (a, p->unknowns)
+        for (const Expr *const *b = p->unknowns.at; b < a && pairs.count < MAX_PRODUCT_PAIRS; b++)
+            if ((*a)->op == OP_MUL && (*b)->op == OP_MUL && (*a)->in[0] == (*b)->in[0] &&
+                (*a)->in[0]->min >= 0)
+                PUSH(p->arena, pairs, (ProductPair){(*a)->in[0], {(*a)->in[1], (*b)->in[1]}});
+    return pairs;
+}
+
+static bool is_feasible(Problem *p, ProductPairs pairs)
+{
+    if (!may_have_solution(p->arena, p->constraints, p->unknowns.count + 1))
+        return false;
+    if (pairs.count == 0)
+        return true;
+    ProductPair pair = pairs.at[--pairs.count];
+    int constraints = p->constraints.count, unknowns = p->unknowns.count;
+    for (int order = 0; order < 3; order++) {
+        const Expr *gap = ix_sub(p->cx, pair.rests[order == 1], pair.rests[order != 1]);
+        gap = ix_offset(p->cx, gap, order < 2 ? -1 : 0);
+        constrain(p, gap, order == 2);
+        constrain(p, ix_mul(p->cx, gap, pair.factor), order == 2);
+        if (is_feasible(p, pairs))
+            return true;
+        p->constraints.count = constraints;
+        p->unknowns.count = unknowns;
+    }
+    return false;
+}
+
+bool may_hold(Context *cx, const Expr *condition, Exprs zeros)
+{
+    Problem p = {.cx = cx, .arena = &cx->arena};
+    assume(&p, condition, true);
+    EACH (zero, zeros)
+        if (!loads_from_memory(cx, *zero))
+            constrain(&p, *zero, true);
+    return is_feasible(&p, product_pairs(&p));
+}
+
+bool implies(Context *cx, const Expr *given, const Expr *claim)
+{
+    Exprs known = conjuncts_of(cx, given), claims = conjuncts_of(cx, claim);
+    EACH (each, claims) {
+        if (position_in(known, *each) >= 0 && !loads_from_memory(cx, *each))
+            continue;
+        if (may_hold(cx, ex_and(cx, given, ex_unary(cx, OP_NOT, *each)), (Exprs){0}))
+            return false;
+    }
+    return true;
+}
+
+/* ---- Inverting ---- */
+
+typedef struct {
+    Context *cx;
+    Exprs unknowns;
+    Map values;    /* by node: the sum of what is known of it so far */
+    Exprs pending; /* the nodes whose value is not yet passed on to their operands */
+} Inverter;
+
+static void contribute(Inverter *inv, const Expr *e, const Expr *value)
+{
+    const Expr *so_far = map_get(&inv->values, e);
+    if (!so_far)
+        PUSH(&inv->cx->arena, inv->pending, e);
+    map_put(&inv->cx->arena, &inv->values, e, so_far ? ix_add(inv->cx, so_far, value) : value);
+}
+
+/* The factor of `term` that names an unknown. */
+static const Expr *digit_of(const Inverter *inv, const Expr *term)
+{
+    while (term->op == OP_MUL)
+        term = term->in[depends_on_any(inv->cx, term->in[1], inv->unknowns)];
+    return term;
+}
+
+/* Read `value` as the digits of the sum `e`, the heaviest first. */
+static void read_digits(Inverter *inv, const Expr *e, const Expr *value)
+{
+    Context *cx = inv->cx;
+    const Expr *varying = ix_terms_with(cx, e, inv->unknowns);
+    Exprs terms = ix_terms(cx, varying), weights = {0};
+    value = ix_sub(cx, value, ix_sub(cx, e, varying));
+    EACH (term, terms) {
+        const Expr *digit = digit_of(inv, *term), *weight = ix_exact_div(cx, *term, digit);
+        if (depends_on_any(cx, weight, inv->unknowns))
+            return;
+        /* A digit that counts down is read as its distance from its top. */
+        if (weight->max < 0 && digit->op == OP_VAR)
+            value = ix_sub(cx, value, ix_mul(cx, weight, ix_offset(cx, digit->var->extent, -1)));
+        PUSH(&cx->arena, weights, weight);
+        *term = digit;
+    }
+    for (int left = terms.count; left > 0; left--) {
+        int heaviest = 0;
+        for (int i = 1; i < left; i++)
+            heaviest =
+                llabs(estimate(cx, weights.at[i])) > llabs(estimate(cx, weights.at[heaviest]))
+                    ? i
+                    : heaviest;
+        const Expr *digit = terms.at[heaviest], *weight = weights.at[heaviest];
+        bool counts_down = weight->max < 0;
+        weight = counts_down ? ix_scale(cx, weight, -1) : weight;
+        const Expr *found = ix_div(cx, value, weight);
+        value = ix_mod(cx, value, weight);
+        if (counts_down)
+            found = ix_sub(
+                cx, digit->op == OP_VAR ? ix_offset(cx, digit->var->extent, -1) : ix(cx, 0), found);
+        if (!map_get(&inv->values, digit))
+            contribute(inv, digit, found);
+        terms.at[heaviest] = terms.at[left - 1];
+        weights.at[heaviest] = weights.at[left - 1];
+    }
+}
+
+Exprs invert(Context *cx, Exprs unknowns, Exprs indices, Exprs targets)
+{
+    Inverter inv = {.cx = cx, .unknowns = unknowns};
+    for (int i = 0; i < indices.count; i++)
+        read_digits(&inv, indices.at[i], targets.at[i]);
+    /* The newest first, so that a dividend has heard from its quotient and its remainder. */
+    while (inv.pending.count > 0) {
+        const Expr **newest = inv.pending.at;
+        EACH (each, inv.pending)
+            newest = (*each)->id > (*newest)->id ? each : newest;
+        const Expr *e = *newest, *value = map_get(&inv.values, e);
+        *newest = inv.pending.at[--inv.pending.count];
+        if (e->op == OP_FLOORDIV || e->op == OP_MOD)
+            contribute(&inv, e->in[0], e->op == OP_MOD ? value : ix_mul(cx, value, e->in[1]));
+        else if (e->op == OP_ADD || e->op == OP_MUL)
+            read_digits(&inv, e, value);
+    }
+    Exprs solution = {0};
+    EACH (unknown, unknowns)
+        PUSH(&cx->arena, solution, map_get(&inv.values, *unknown));
+    return solution;
+}
+
+/* ---- Extremes ---- */
+
+static const Expr *extreme_along(Context *cx, const Expr *e, const Stmt *loop, bool greatest)
+{
+    const Expr *var = loop->loop.var;
+    if (!depends_on(cx, e, var))
+        return e;
+    if (e == var)
+        return greatest ? ix_offset(cx, loop->loop.extent, -1) : ix(cx, 0);
+    if (e->arity != 2 || e->type.dtype != INDEX || e->op == OP_LOAD)
+        return NULL;
+    int moving = depends_on(cx, e->in[1], var);
+    const Expr *other = e->in[!moving];
+    if (e->op == OP_MOD)
+        return moving ? NULL : greatest ? ix_offset(cx, e->in[1], -1) : ix(cx, 0);
+    if (e->op == OP_MUL || e->op == OP_FLOORDIV) {
+        if (depends_on(cx, other, var) || (other->min < 0 && other->max > 0) ||
+            (e->op == OP_FLOORDIV && moving))
+            return NULL;
+        greatest ^= other->min < 0;
+    }
+    const Expr *a = extreme_along(cx, e->in[0], loop, greatest),
+               *b = extreme_along(cx, e->in[1], loop, greatest);
+    return a && b ? ex_binary(cx, e->op, a, b) : NULL;
+}
+
+const Expr *extreme_over(Context *cx, const Expr *e, Body loops, bool greatest)
+{
+    for (int i = loops.count - 1; i >= 0 && e; i--)
+        e = extreme_along(cx, e, loops.at[i], greatest);
+    return e;
+}

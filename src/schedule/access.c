@@ -1,0 +1,202 @@
+/* access.c: which elements a body touches, in which iterations. */
+#include "schedule/analysis.h"
+
+#include "ir/index.h"
+#include "ir/solve.h"
+
+static Exprs loads_of(Schedule *s, const Expr *e)
+{
+    Context *cx = s->cx;
+    Exprs *loads = map_get(&s->loads, e);
+    if (!loads) {
+        map_put(&cx->arena, &s->loads, e, loads = NEW(&cx->arena, Exprs, 1));
+        Exprs nodes = nodes_of(cx, e);
+        EACH (node, nodes)
+            if ((*node)->op == OP_LOAD)
+                PUSH(&cx->arena, *loads, *node);
+    }
+    return *loads;
+}
+
+Exprs loads_in(Schedule *s, const Stmt *store)
+{
+    Exprs all = {0};
+    EACH (value, store->store.values) {
+        Exprs loads = loads_of(s, *value);
+        EACH (load, loads)
+            PUSH(&s->cx->arena, all, *load);
+    }
+    return all;
+}
+
+typedef struct {
+    Schedule *s;
+    Accesses accesses;
+    int order;
+} Walker;
+
+static const Expr *bound(const Access *around, const Expr *e)
+{
+    return around->binder ? rewrite(around->binder, e) : e;
+}
+
+static void add_access(Walker *w, Access access, const Expr *load, bool writes)
+{
+    access.element = bound(&access, load);
+    access.writes = writes;
+    if (access.element->op != OP_LOAD)
+        return; /* its mask is false */
+    access.guard = ex_and(w->s->cx, access.guard, access.element->in[LOAD_MASK]);
+    PUSH(&w->s->cx->arena, w->accesses, access);
+}
+
+static void add_reads(Walker *w, Access around, const Expr *e, const Expr *except)
+{
+    Exprs loads = e->arity > 0 ? loads_of(w->s, e) : (Exprs){0};
+    EACH (load, loads)
+        if (*load != except)
+            add_access(w, around, *load, false);
+}
+
+static Access enter(Context *cx, Access around, Stmt *stmt)
+{
+    if (stmt->kind == STMT_LOOP) {
+        around.loops = FIRST(around.loops, around.loops.count);
+        PUSH(&cx->arena, around.loops, stmt);
+        if (stmt->loop.extent != stmt->loop.var->var->extent)
+            around.guard = ex_and(cx, around.guard,
+                                  ix_less(cx, stmt->loop.var, bound(&around, stmt->loop.extent)));
+    } else if (stmt->kind == STMT_BLOCK) {
+        around.guard = ex_and(cx, around.guard, bound(&around, stmt->block.predicate));
+        Rewriter *binder = NEW(&cx->arena, Rewriter, 1);
+        *binder = (Rewriter){.cx = cx,
+                             .done = around.binder ? map_copy(&cx->arena, &around.binder->done)
+                                                   : (Map){0}};
+        EACH (axis, stmt->block.axes)
+            rewrite_as(binder, axis->var, bound(&around, axis->binding));
+        around.binder = binder;
+        around.block = stmt;
+    }
+    return around;
+}
+
+static void walk(Walker *w, Body body, Access around)
+{
+    Context *cx = w->s->cx;
+    EACH (each, body) {
+        Stmt *stmt = around.stmt = *each;
+        around.order = w->order++;
+        ExprSlots slots = stmt->kind == STMT_PREFETCH ? (ExprSlots){0} : stmt_slots(cx, stmt);
+        for (int i = 0; i < slots.count; i++)
+            add_reads(w, around, *slots.at[i],
+                      stmt->kind == STMT_STORE && i % 2 == 1 ? *slots.at[i] : NULL);
+        for (int i = 0; stmt->kind == STMT_STORE && i < stmt->store.targets.count; i++)
+            add_access(w, around, stmt->store.targets.at[i], true);
+
+        Access inside = enter(cx, around, stmt), otherwise = inside;
+        otherwise.in_init |= stmt->kind == STMT_BLOCK;
+        if (stmt->kind == STMT_IF) {
+            const Expr *condition = bound(&around, stmt->condition);
+            inside.guard = ex_and(cx, around.guard, condition);
+            otherwise.guard = ex_and(cx, around.guard, ex_unary(cx, OP_NOT, condition));
+        }
+        walk(w, stmt->otherwise, otherwise);
+        walk(w, stmt->body, inside);
+    }
+}
+
+Accesses accesses_in(Schedule *s, Body body)
+{
+    Walker w = {.s = s};
+    walk(&w, body, (Access){.guard = ex_bool(s->cx, true)});
+    return w.accesses;
+}
+
+Accesses accesses_to(Schedule *s, const Buffer *buffer)
+{
+    Accesses all = accesses_in(s, s->func->body);
+    int kept = 0;
+    EACH (access, all)
+        if (access->element->buffer == buffer)
+            all.at[kept++] = *access;
+    all.count = kept;
+    return all;
+}
+
+Access instances_of(Schedule *s, Stmt *block)
+{
+    Context *cx = s->cx;
+    Access access = {.guard = ex_bool(cx, true), .writes = true};
+    Body path = place_of(s, block).path;
+    EACH (outer, path)
+        access = enter(cx, access, *outer);
+    access = enter(cx, access, block);
+    Exprs axes = axis_vars(cx, block), shape = {0};
+    EACH (axis, axes)
+        PUSH(&cx->arena, shape, (*axis)->var->extent);
+    Buffer *domain =
+        buffer_new(cx, name_of(block), scalar_type(BOOL), SCOPE_ARGUMENT, shape.at, shape.count);
+    access.element = bound(&access, ex_load(cx, domain, axes.at, NULL));
+    return access;
+}
+
+int common_depth(const Access *a, const Access *b)
+{
+    int depth = 0;
+    while (depth < a->loops.count && depth < b->loops.count &&
+           a->loops.at[depth] == b->loops.at[depth])
+        depth++;
+    return depth;
+}
+
+bool is_own_state(const Access *access)
+{
+    const Stmt *store = access->block ? sole_store(access->block) : NULL;
+    for (int i = 0; store && store->store.reducer && i < store->store.targets.count; i++)
+        if (bound(access, store->store.targets.at[i]) == access->element)
+            return true;
+    return false;
+}
+
+/* ---- Ranges ---- */
+
+void widen_range(Context *cx, Interval *range, const Expr *e, const Access *access, int depth,
+                 const Expr *limit)
+{
+    Body loops = FROM(access->loops, depth);
+    bool is_known = e && !loads_from_memory(cx, e);
+    const Expr *low = is_known ? extreme_over(cx, e, loops, false) : NULL;
+    const Expr *high = is_known ? extreme_over(cx, e, loops, true) : NULL;
+    high = low && high ? ix_offset(cx, high, 1) : NULL;
+    low = high ? low : ix(cx, 0);
+    high = high ? high : limit;
+    if (range->start) {
+        high = ix_max(cx, high, ix_add(cx, range->start, range->extent));
+        low = ix_min(cx, low, range->start);
+    }
+    *range = (Interval){low, ix_sub(cx, high, low)};
+}
+
+Interval settle_range(Context *cx, Interval range, const Access *access, const Expr *limit)
+{
+    Interval all = {ix(cx, 0), limit};
+    Exprs outer = loop_vars(cx, access->loops);
+    if (loads_from_memory(cx, range.extent))
+        return all;
+    /* Such an extent comes of dividing a fused loop, and is mostly small. */
+    for (int64_t small = 1; depends_on_any(cx, range.extent, outer); small *= 2) {
+        if (small > limit->max || small > 1024)
+            return all;
+        if (implies(cx, ex_bool(cx, true), ix_less(cx, range.extent, ix(cx, small + 1))))
+            range.extent = ix(cx, small);
+    }
+    if (!depends_on_any(cx, range.start, outer)) {
+        const Expr *start = ix_max(cx, range.start, ix(cx, 0));
+        const Expr *end = ix_min(cx, ix_add(cx, range.start, range.extent), limit);
+        bool overshoots =
+            implies(cx, ex_bool(cx, true),
+                    ix_less(cx, ix_offset(cx, limit, -1), ix_add(cx, range.start, range.extent)));
+        return (Interval){start, ix_sub(cx, overshoots ? limit : end, start)};
+    }
+    return prove_less(cx, limit, range.extent) ? all : range;
+}

@@ -1,0 +1,248 @@
+/* cache.c: primitives that put a copy of a buffer between it and the blocks that use it. */
+#include "schedule/analysis.h"
+#include "schedule/primitives.h"
+
+#include "ir/index.h"
+#include "ir/print.h"
+#include "ir/solve.h"
+
+/* Some blocks' accesses to a buffer, and the place where a copy for them belongs. */
+typedef struct {
+    Schedule *s;
+    Buffer *buffer;
+    Body users;
+    Accesses own, others;
+    int depth;       /* the loops around the copy */
+    Body *body;      /* which holds it, */
+    int first, last; /* before or after these statements */
+} Site;
+
+static bool is_among(Context *cx, Body blocks, const Stmt *stmt)
+{
+    EACH (block, blocks)
+        if (contains(cx, *block, stmt))
+            return true;
+    return false;
+}
+
+static int position_holding(Context *cx, Body body, const Stmt *stmt)
+{
+    int position = 0;
+    while (!contains(cx, body.at[position], stmt))
+        position++;
+    return position;
+}
+
+/* The copy goes as far out as it can without leaving a loop in which a rival runs: another writer,
+ * or with `readers_count` any other user. */
+static Site find_site(Schedule *s, Buffer *buffer, Body users, bool readers_count)
+{
+    Context *cx = s->cx;
+    Site site = {.s = s, .buffer = buffer, .users = users};
+    Accesses all = accesses_to(s, buffer);
+    EACH (access, all)
+        PUSH(&cx->arena, *(is_among(cx, users, access->stmt) ? &site.own : &site.others), *access);
+    if (site.own.count == 0)
+        refuse("the blocks that were listed do not use '%s'", buffer->name);
+    EACH (own, site.own)
+        EACH (other, site.others)
+            if ((other->writes || readers_count) && common_depth(own, other) > site.depth)
+                site.depth = common_depth(own, other);
+    EACH (own, site.own)
+        if (common_depth(own, site.own.at) < site.depth)
+            site.depth = common_depth(own, site.own.at);
+    site.body = site.depth > 0 ? &site.own.at[0].loops.at[site.depth - 1]->body : &s->func->body;
+    site.first = position_holding(cx, *site.body, site.own.at[0].stmt);
+    site.last = position_holding(cx, *site.body, LAST(site.own).stmt);
+    return site;
+}
+
+static bool is_within(const Site *site, const Access *access)
+{
+    return is_among(site->s->cx,
+                    FIRST(FROM(*site->body, site->first), site->last - site->first + 1),
+                    access->stmt);
+}
+
+/* A block that copies the box which holds all of the site's reads, or all its accesses. */
+static Stmt *copy_block(const Site *site, const char *name, Buffer *to, Buffer *from,
+                        bool reads_only, Stmt **nest)
+{
+    Context *cx = site->s->cx;
+    const Buffer *buffer = site->buffer;
+    Interval *ranges = NEW(&cx->arena, Interval, buffer->rank);
+    for (int d = 0; d < buffer->rank; d++) {
+        EACH (access, site->own)
+            if (!reads_only || !access->writes)
+                widen_range(cx, &ranges[d], access->element->in[LOAD_INDICES + d], access,
+                            site->depth, buffer->shape[d]);
+        ranges[d] = settle_range(cx, ranges[d], site->own.at, buffer->shape[d]);
+    }
+    Stmt *block = block_over(cx, name, buffer->shape, buffer->rank);
+    Exprs axes = axis_vars(cx, block);
+    block->body = body_of(
+        cx, stmt_store(cx, ex_load(cx, to, axes.at, NULL), ex_load(cx, from, axes.at, NULL)));
+    *nest = nest_over(cx, block, ranges, "ax", false);
+    return block;
+}
+
+static Buffer *new_cache(Schedule *s, const Buffer *buffer, const char *storage)
+{
+    const char *name = format(&s->cx->arena, "%s_%s", buffer->name, storage);
+    return new_temporary(s, name, buffer->type, (Exprs){buffer->shape, buffer->rank, 0},
+                         storage_named(storage));
+}
+
+/* The blocks that read the same contents of `buffer` as `block` does: no write lies between. */
+static Body fellow_readers(Schedule *s, Stmt *block, const Buffer *buffer)
+{
+    Context *cx = s->cx;
+    Body blocks = sch_get_child_blocks(s, place_of(s, block).scope), readers = {0};
+    if (has_buffer(block_buffers(cx, block, true), buffer))
+        return body_of(cx, block);
+    EACH (each, blocks) {
+        if (has_buffer(block_buffers(cx, *each, true), buffer)) {
+            if (position_of(readers, block) >= 0)
+                break;
+            readers.count = 0;
+        } else if (has_buffer(block_buffers(cx, *each, false), buffer)) {
+            PUSH(&cx->arena, readers, *each);
+        }
+    }
+    return position_of(readers, block) >= 0 ? readers : body_of(cx, block);
+}
+
+Stmt *sch_cache_read(Schedule *s, Stmt *block, Buffer *buffer, const char *storage, Body consumers)
+{
+    Context *cx = s->cx;
+    Buffer *cache = new_cache(s, buffer, storage);
+    Site site = find_site(
+        s, buffer, consumers.count > 0 ? consumers : fellow_readers(s, block, buffer), false);
+    Accesses all = accesses_to(s, buffer);
+    bool is_read = false;
+    EACH (read, site.own) {
+        is_read |= !read->writes;
+        for (const Access *write = all.at; !read->writes && write < all.at + all.count; write++)
+            if (write->writes && is_within(&site, write) && may_follow(cx, write, read, site.depth))
+                refuse(
+                    "block '%s' reads %s after block '%s' has changed it, so a copy would be stale",
+                    name_of(read->block), expr_text(cx, read->element), name_of(write->block));
+    }
+    if (!is_read)
+        refuse("the blocks that were listed do not read '%s'", buffer->name);
+    Stmt *nest, *copy = copy_block(&site, cache->name, cache, buffer, true, &nest);
+    redirect(cx, site.users, (Redirection){.buffer = buffer, .to = cache, .spares_writes = true});
+    body_insert(cx, site.body, site.first, nest);
+    return copy;
+}
+
+static void require_undisturbed(const Site *site, Stmt *block)
+{
+    Context *cx = site->s->cx;
+    EACH (other, site->others)
+        if (is_within(site, other))
+            refuse("block '%s' uses '%s' while block '%s' writes it", name_of(other->block),
+                   site->buffer->name, name_of(block));
+    Body path = place_of(site->s, block).path;
+    PUSH(&cx->arena, path, block);
+    EACH (outer, path)
+        if ((*outer)->kind == STMT_BLOCK && (*outer)->otherwise.count > 0 &&
+            reduce_loops(cx, *outer, FIRST(site->own.at[0].loops, site->depth)).count > 0)
+            refuse("another block uses '%s' in the middle of the reduction '%s'",
+                   site->buffer->name, name_of(*outer));
+}
+
+/* What the block reads first, or leaves unwritten in its box, is copied in beforehand. */
+Stmt *sch_cache_write(Schedule *s, Stmt *block, Buffer *buffer, const char *storage, Body consumers)
+{
+    Context *cx = s->cx;
+    Buffer *cache = new_cache(s, buffer, storage);
+    if (consumers.count > 0) {
+        require_definition(s, block);
+        require_final_values(s, buffer, NULL);
+    }
+    Site site = find_site(s, buffer, body_of(cx, block), true);
+    require_undisturbed(&site, block);
+    Stmt *nest, *copy = copy_block(&site, cache->name, buffer, cache, false, &nest);
+    redirect(cx, site.users, (Redirection){.buffer = buffer, .to = cache});
+    body_insert(cx, site.body, site.last + 1, nest);
+    if (!is_covered(s, cache) || private_depth(s, cache) < site.depth) {
+        copy_block(&site, format(&cx->arena, "%s_in", cache->name), cache, buffer, false, &nest);
+        body_insert(cx, site.body, site.first, nest);
+    }
+    redirect(cx, consumers, (Redirection){.buffer = buffer, .to = cache, .spares_writes = true});
+    if (consumers.count > 0 && !is_covered(s, cache))
+        refuse("the listed blocks read parts of '%s' that block '%s' has not written", buffer->name,
+               name_of(block));
+    return copy;
+}
+
+/* ---- Reindexing ---- */
+
+static const Expr *reindexed(Context *cx, const Redirection *redirection, const Expr *load)
+{
+    const Exprs *axes = redirection->state;
+    return ex_load(cx, redirection->to, axes->at, load->in[LOAD_MASK]);
+}
+
+static const Expr *sole_element(Schedule *s, Stmt *block, const Buffer *buffer)
+{
+    Body body = body_copy(s->cx, block->otherwise);
+    body_extend(s->cx, &body, block->body);
+    Accesses accesses = accesses_in(s, body);
+    const Expr *element = NULL;
+    EACH (access, accesses) {
+        if (access->element->buffer != buffer)
+            continue;
+        if ((element && element != access->element) || access->loops.count > 0 || access->block ||
+            access->guard != access->element->in[LOAD_MASK])
+            refuse("block '%s' must touch '%s' at one index, outside any loop or if",
+                   name_of(block), buffer->name);
+        element = access->element;
+    }
+    return element;
+}
+
+Stmt *sch_reindex(Schedule *s, Stmt *block, Buffer *buffer, bool writes)
+{
+    Context *cx = s->cx;
+    const Expr *element = sole_element(s, block, buffer);
+    if (writes)
+        require_definition(s, block);
+    if (has_buffer(block_buffers(cx, block, true), buffer) != writes ||
+        !runs_whole_domain(s, block))
+        refuse("block '%s' must run over its whole domain, and not write what it reads of '%s'",
+               name_of(block), buffer->name);
+    Exprs axes = {0}, shape = {0};
+    EACH (axis, block->block.axes) {
+        if (depends_on(cx, element, axis->var)) {
+            PUSH(&cx->arena, axes, axis->var);
+            PUSH(&cx->arena, shape, axis->var->var->extent);
+        }
+    }
+    Buffer *staged = new_temporary(s, format(&cx->arena, "%s_reindex", buffer->name), buffer->type,
+                                   shape, buffer->storage);
+    Site site = find_site(s, buffer, body_of(cx, block), writes);
+    EACH (other, site.others)
+        if (site.depth > 0 || (is_within(&site, other) && (writes || other->writes)))
+            refuse("block '%s' uses '%s' in a loop of block '%s'; reindex before moving blocks",
+                   name_of(other->block), buffer->name, name_of(block));
+    Exprs nodes = nodes_of(cx, element);
+    EACH (node, nodes)
+        if ((*node)->op == OP_LOAD && *node != element)
+            require_unwritten(s, (*node)->buffer);
+        else if ((*node)->op == OP_VAR && (*node)->var->extent && position_in(axes, *node) < 0)
+            refuse("block '%s' names loop '%s' directly; bind an axis to it", name_of(block),
+                   (*node)->var->name);
+
+    Stmt *copy = block_over(cx, staged->name, shape.at, shape.count);
+    Rewriter to_copy = substitution(cx, axes, axis_vars(cx, copy));
+    const Expr *theirs = rewrite(&to_copy, element),
+               *ours = ex_load(cx, staged, axis_vars(cx, copy).at, NULL);
+    copy->body = body_of(cx, writes ? stmt_store(cx, theirs, ours) : stmt_store(cx, ours, theirs));
+    redirect(cx, site.users,
+             (Redirection){.buffer = buffer, .to = staged, .access = reindexed, .state = &axes});
+    body_insert(cx, site.body, writes ? site.last + 1 : site.first,
+                nest_over(cx, copy, NULL, "ax", true));
+    return copy;
+}

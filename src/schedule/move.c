@@ -1,0 +1,181 @@
+/* move.c: primitives that move a block into another's loop, over just the part that is needed.
+ *
+ * The new loops are inferred, and then the result is checked: nothing rests on the inference.
+ */
+#include "schedule/analysis.h"
+#include "schedule/primitives.h"
+
+#include "ir/index.h"
+#include "ir/solve.h"
+
+typedef struct {
+    Schedule *s;
+    Stmt *block, *loop;
+    bool is_consumer;
+    int depth;       /* of the loops up to and including `loop` */
+    Accesses own;    /* over the block's axes */
+    Accesses others; /* under the loop, to what the block shares with them */
+    Dataflow flow;
+} Move;
+
+static void require_movable(Move *m)
+{
+    Schedule *s = m->s;
+    if (!m->block)
+        refuse("the root block cannot move");
+    if (contains(s->cx, m->loop, m->block) || contains(s->cx, m->block, m->loop))
+        refuse("block '%s' and loop '%s' already lie one inside the other", name_of(m->block),
+               name_of(m->loop));
+    if (place_of(s, m->block).scope != place_of(s, m->loop).scope)
+        refuse("block '%s' and loop '%s' are inside different blocks", name_of(m->block),
+               name_of(m->loop));
+    m->flow = note_dataflow(s, m->block);
+    EACH (buffer, m->flow.outputs) {
+        if ((*buffer)->scope == SCOPE_ARGUMENT && !m->is_consumer)
+            refuse("block '%s' writes the argument '%s', all of which must be computed; move its "
+                   "consumer with reverse_compute_at",
+                   name_of(m->block), (*buffer)->name);
+        if ((*buffer)->scope == SCOPE_ARGUMENT && !runs_whole_domain(s, m->block))
+            refuse("block '%s' skips part of its domain, which new loops would not",
+                   name_of(m->block));
+    }
+}
+
+static void find_partners(Move *m)
+{
+    Schedule *s = m->s;
+    Buffers shared = m->is_consumer ? m->flow.inputs : m->flow.outputs;
+    Accesses all = accesses_in(s, s->func->body);
+    m->depth = loop_depth(s, m->loop) + 1;
+    m->own = accesses_in(s, m->block->body);
+    EACH (access, all) {
+        if (!has_buffer(shared, access->element->buffer) || access->writes != m->is_consumer ||
+            contains(s->cx, m->block, access->stmt))
+            continue;
+        if (position_of(access->loops, m->loop) >= 0)
+            PUSH(&s->cx->arena, m->others, *access);
+        else if (!m->is_consumer)
+            refuse("block '%s' reads '%s' too, and is not under loop '%s'", name_of(access->block),
+                   access->element->buffer->name, name_of(m->loop));
+    }
+    if (m->others.count == 0)
+        refuse("no %s of block '%s' is under loop '%s'", m->is_consumer ? "producer" : "consumer",
+               name_of(m->block), name_of(m->loop));
+}
+
+/* For each axis, the values at which the block touches what its partners do in one iteration. An
+ * axis that no shared index names runs in full. */
+static Interval *needed_ranges(const Move *m)
+{
+    Context *cx = m->s->cx;
+    Exprs axes = axis_vars(cx, m->block);
+    Interval *ranges = NEW(&cx->arena, Interval, axes.count);
+    EACH (other, m->others) {
+        EACH (own, m->own) {
+            if (!conflict(own, other) || own->writes == m->is_consumer)
+                continue;
+            Exprs unknowns = FIRST(axes, axes.count);
+            EACH (inner, own->loops)
+                PUSH(&cx->arena, unknowns, (*inner)->loop.var);
+            Exprs values =
+                invert(cx, unknowns, indices_of(own->element), indices_of(other->element));
+            for (int i = 0; i < axes.count; i++)
+                if (values.at[i] || !m->is_consumer)
+                    widen_range(cx, &ranges[i], values.at[i], other, m->depth,
+                                axes.at[i]->var->extent);
+        }
+    }
+    for (int i = 0; i < axes.count; i++) {
+        const Expr *limit = axes.at[i]->var->extent;
+        ranges[i] = ranges[i].start ? settle_range(cx, ranges[i], m->others.at, limit)
+                                    : (Interval){ix(cx, 0), limit};
+    }
+    return ranges;
+}
+
+/* A producer whose tile is cut short by a predicate leaves the consumer's as short. */
+static void follow_predicates(const Move *m)
+{
+    Context *cx = m->s->cx;
+    Rewriter binder = block_binder(cx, m->block);
+    EACH (write, m->others) {
+        EACH (read, m->own) {
+            if (!conflict(read, write) || read->writes || write->in_init || read->loops.count > 0 ||
+                is_true(write->guard))
+                continue;
+            Exprs indices = indices_of(rewrite(&binder, read->element));
+            Exprs needed = conjuncts_of(cx, when_writing(cx, write, m->depth, indices));
+            EACH (condition, needed)
+                if (!loads_from_memory(cx, *condition) &&
+                    !implies(cx, m->block->block.predicate, *condition))
+                    m->block->block.predicate = ex_and(cx, m->block->block.predicate, *condition);
+        }
+    }
+}
+
+static bool touches(Schedule *s, Stmt *stmt, Buffers buffers, bool writes)
+{
+    Accesses accesses = accesses_in(s, body_of(s->cx, stmt));
+    EACH (access, accesses)
+        if (access->writes == writes && has_buffer(buffers, access->element->buffer))
+            return true;
+    return false;
+}
+
+static int position_for(const Move *m, int64_t index)
+{
+    Body body = m->loop->body;
+    int first = 0, last = body.count;
+    for (int i = body.count - 1; i >= 0; i--) {
+        last = touches(m->s, body.at[i], m->flow.outputs, false) ? i : last;
+        first = first == 0 && touches(m->s, body.at[i], m->flow.inputs, true) ? i + 1 : first;
+    }
+    int64_t position = index == -1 ? last : index == -2 ? first : index;
+    if (position < first || position > last)
+        refuse("block '%s' must go between its producers and its consumers in loop '%s', at an "
+               "index from %d to %d",
+               name_of(m->block), name_of(m->loop), first, last);
+    return (int)position;
+}
+
+static void move(Move *m, bool keeps_unit_loops, int64_t index)
+{
+    Schedule *s = m->s;
+    require_movable(m);
+    find_partners(m);
+    const Interval *ranges = needed_ranges(m);
+    remove_nest(s, m->block);
+    Stmt *nest = nest_over(s->cx, m->block, ranges, "ax", keeps_unit_loops);
+    if (m->is_consumer)
+        follow_predicates(m);
+    body_insert(s->cx, &m->loop->body, position_for(m, index), nest);
+    require_same_dataflow(s, &m->flow, body_of(s->cx, m->block));
+}
+
+void sch_compute_at(Schedule *s, Stmt *block, Stmt *loop, bool keeps_unit_loops, int64_t index)
+{
+    Move m = {.s = s, .block = block, .loop = loop};
+    move(&m, keeps_unit_loops, index);
+    EACH (buffer, m.flow.outputs)
+        if (private_depth(s, *buffer) < m.depth)
+            refuse("the part of '%s' that an iteration of loop '%s' needs cannot be worked out",
+                   (*buffer)->name, name_of(loop));
+}
+
+void sch_reverse_compute_at(Schedule *s, Stmt *block, Stmt *loop, bool keeps_unit_loops,
+                            int64_t index)
+{
+    Move m = {.s = s, .block = block, .loop = loop, .is_consumer = true};
+    move(&m, keeps_unit_loops, index);
+    if (!runs_whole_domain(s, block))
+        refuse("the iterations of loop '%s' would not reach all of block '%s'", name_of(loop),
+               name_of(block));
+    const char *obstacle = block->otherwise.count > 0 ? init_obstacle(s, block, NULL) : NULL;
+    Access instances = instances_of(s, block);
+    for (int depth = 0; block->otherwise.count > 0 && depth < instances.loops.count; depth++)
+        if (may_meet_across(s->cx, &instances, &instances, depth))
+            obstacle = "some of its terms would be added twice";
+    if (obstacle)
+        refuse("the reduction '%s' cannot run in loop '%s': %s", name_of(block), name_of(loop),
+               obstacle);
+}
