@@ -1,14 +1,17 @@
 """Plait compiles array code into fused kernels. docs/jit.md is the manual."""
 
+from importlib import import_module as _import_module
 from math import e, inf, nan, pi
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from plait import _core, _dtypes, _namespace
+from plait._dtype_functions import can_cast, finfo, iinfo, isdtype, result_type
 from plait._errors import AxisError, CompileError, LimitError, ScheduleError
+from plait._functions import get_global_func, register_global_func
 from plait._jit import Jitted, jit
 from plait._module import Module
 from plait._module import Spec as spec
+from plait._timer import BenchmarkResult, cpu
 
 __version__ = "0.1.0"
 newaxis = None
@@ -23,17 +26,26 @@ def stats() -> dict[str, int]:
 
 __all__ = [
     "AxisError",
+    "BenchmarkResult",
     "CompileError",
     "Jitted",
     "LimitError",
     "Module",
     "ScheduleError",
+    "can_cast",
+    "cpu",
     "e",
+    "finfo",
+    "get_global_func",
+    "iinfo",
     "inf",
+    "isdtype",
     "jit",
     "nan",
     "newaxis",
     "pi",
+    "register_global_func",
+    "result_type",
     "spec",
     "stats",
 ]
@@ -42,7 +54,29 @@ _derived = _namespace.install() | {name: name for name in _dtypes.NAMES}
 globals().update(_derived)
 __all__ += _derived
 
-if _TYPE_CHECKING:
+# Front ends that are loaded when they are first named: each name, and its module.
+_LAZY = {
+    "DataType": "plait.fusion",
+    "FusionDefinition": "plait.fusion",
+    "IRModule": "plait._ir_module",
+    "PrimFunc": "plait._prim_func",
+    "IndexMap": "plait._schedule",
+    "Instruction": "plait._schedule",
+    "InstructionKind": "plait._schedule",
+    "Schedule": "plait._schedule",
+    "TensorIntrin": "plait._schedule",
+    "Trace": "plait._schedule",
+    "build": "plait._build",
+}
+__all__ += _LAZY
 
-    def __getattr__(name: str) -> _Any:
-        """The array functions and the dtypes, which come from tables."""
+
+def __getattr__(name: str) -> _Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'plait' has no attribute '{name}'")
+    globals()[name] = getattr(_import_module(_LAZY[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

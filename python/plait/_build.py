@@ -1,10 +1,14 @@
 """`plait.build`: compile functions of the loop IR into a module."""
 
+import json
 from typing import Any
 
 from plait import _core
-from plait._module import Module, Parameter
+from plait._ir_module import IRModule
+from plait._module import Closure, Module, Parameter
+from plait._prim_func import PrimFunc
 
+_describe = _core.get_function("program.describe")
 _from_program = _core.get_function("module.from_program")
 _bind_dense = _core.get_function("module.bind_dense", True)
 
@@ -20,27 +24,20 @@ def _target_named(target: Any) -> str:
     return _TARGETS[name]
 
 
-def _parameters(function: Any) -> list[Parameter]:
-    import json
-
-    return [
-        Parameter(
-            each["name"], None if "shape" in each else each["dtype"], each.get("written", False)
-        )
-        for each in json.loads(_core.get_function("program.describe")(function.program))
-    ]
+def _parameter(name: str, dtype: str, written: bool | None = None, **_: Any) -> Parameter:
+    return Parameter(name, dtype) if written is None else Parameter(name, is_written=written)
 
 
-def _compile(function: Any, target: str) -> Module:
+def _compile(function: PrimFunc, target: str) -> Module:
     built = _from_program(function.program, target)
     _bind_dense(built)
-    return Module(built, _parameters(function))
+    parameters = [_parameter(**each) for each in json.loads(_describe(function.program))]
+    closure = function.attrs.get(Closure.ATTRIBUTE)
+    # In a script that was printed and parsed it is only text, and the caller passes every array.
+    return Module(built, parameters, closure if isinstance(closure, Closure) else None)
 
 
-def _functions_of(func_or_mod: Any) -> dict[str, Any]:
-    from plait._ir_module import IRModule
-    from plait._prim_func import PrimFunc
-
+def _functions_of(func_or_mod: Any) -> dict[str, PrimFunc]:
     if isinstance(func_or_mod, PrimFunc):
         return {"main": func_or_mod}
     if not isinstance(func_or_mod, IRModule):
@@ -53,7 +50,7 @@ def _functions_of(func_or_mod: Any) -> dict[str, Any]:
     return dict(func_or_mod.functions)
 
 
-def build(func_or_mod: Any, target: Any = None) -> Module:
+def build(func_or_mod: PrimFunc | IRModule, target: Any = None) -> Module:
     """Compile a `PrimFunc`, or each function of an `IRModule`, for row-major arguments.
 
     The targets are "cpu", the default, which "llvm" and "c" also name; "interp"; and "cpu-sim".

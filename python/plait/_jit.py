@@ -2,17 +2,20 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from plait import _core
 from plait._array import Traced
 from plait._cache import PlanTable
 from plait._captures import Captures
 from plait._check import Report, compare
-from plait._module import Module, SpecProgram
+from plait._module import Closure, Module, SpecProgram
 from plait._program import Call, Program
 from plait._trace import current
 from plait._trees import leaves, map_leaves
+
+if TYPE_CHECKING:
+    from plait._schedule import Schedule
 
 _explain = _core.get_function("binding.explain")
 
@@ -78,7 +81,21 @@ class Jitted(_core.Dispatcher):
     def build(self, /, *specs: Any, **kwargs: Any) -> Module:
         """A module for arguments given as `plait.spec`s. Any other argument is fixed in it."""
         program = SpecProgram(self.__wrapped__, (specs, kwargs))
-        return Module(program.build(self._target), program.parameters())
+        return Module(
+            program.build(self._target), program.parameters(), Closure(program.captured())
+        )
+
+    def schedule(self, /, *args: Any, **kwargs: Any) -> "Schedule":
+        """The function's loops, unscheduled. Arguments are as for `build`; an array stands for
+        its shape and dtype."""
+        from plait._prim_func import PrimFunc
+        from plait._schedule import Schedule
+
+        program = SpecProgram(self.__wrapped__, (args, kwargs))
+        loops = _core.get_function("module.program")(program.build("cpu"))
+        closure = program.closure()
+        is_open = closure.arrays or closure.guards
+        return Schedule(PrimFunc(loops, {Closure.ATTRIBUTE: closure} if is_open else None))
 
     def _has_own_out(self) -> bool:
         import inspect
@@ -121,7 +138,7 @@ class _Method(functools.partial[Any]):
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.func, name)
-        is_method = name in ("explain", "check", "build")
+        is_method = name in ("explain", "check", "build", "schedule")
         return functools.partial(found, *self.args) if is_method else found
 
 

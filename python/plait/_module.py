@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
+from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -19,6 +20,8 @@ _bind_dense = _core.get_function("module.bind_dense", True)
 _is_fixed = _core.get_function("binding.is_fixed")
 _time = _core.get_function("module.time", True)
 _source = _core.get_function("binding.source")
+
+_DEFAULTS = ("__defaults__", "__kwdefaults__")
 
 
 class Spec:
@@ -48,13 +51,34 @@ class SpecProgram(Program):
         return trace_input(trace, name, leaf.dtype, shape, Input(len(trace.inputs)))
 
     def parameters(self) -> list["Parameter"]:
-        """Those of the graph: its inputs and captured arrays, then its outputs."""
-        captured = self.trace.captured
-        inputs = (
-            Parameter("input", captured=captured[each.place] if each.is_captured else None)
-            for each in self.trace.inputs
+        inputs = [Parameter("input")] * len(self.trace.inputs)
+        return inputs + [Parameter("output", is_written=True)] * len(self.outputs)
+
+    def closure(self) -> "Closure":
+        """With guards for all that people rebind: not for modules, builtins or defaults."""
+        guards = tuple(
+            (holder, name, value)
+            for holder, name, value in self.trace.captures.guards
+            if value is not holder and not isinstance(value, ModuleType) and name not in _DEFAULTS
         )
-        return [*inputs, *[Parameter("output", is_written=True)] * len(self.outputs)]
+        return Closure(self.captured(), guards)
+
+    def captured(self) -> dict[int, Any]:
+        inputs = enumerate(self.trace.inputs)
+        return {at: self.trace.captured[each.place] for at, each in inputs if each.is_captured}
+
+
+class Closure:
+    """What a traced function read from outside its arguments."""
+
+    ATTRIBUTE = "plait.closure"  # under which a PrimFunc carries one
+
+    def __init__(self, arrays: Mapping[int, Any], guards: tuple[Any, ...] = ()) -> None:
+        self.arrays = arrays  # by the position of their parameters
+        self.guards = guards  # these hold until something that it read is rebound
+
+    def __str__(self) -> str:
+        return f"captured parameters: {list(self.arrays)}"
 
 
 class Parameter(NamedTuple):
@@ -63,7 +87,6 @@ class Parameter(NamedTuple):
     name: str
     scalar_dtype: str | None = None
     is_written: bool = False
-    captured: Any = None  # the array to pass, if the caller does not
 
 
 class Module(_core.Dispatcher):
@@ -73,11 +96,14 @@ class Module(_core.Dispatcher):
 
     entry_name = "main"
 
-    def __init__(self, built: _core.Object, parameters: Sequence[Parameter]) -> None:
+    def __init__(
+        self, built: _core.Object, parameters: Sequence[Parameter], closure: Closure | None = None
+    ) -> None:
         self._table = PlanTable()
         super().__init__(self._table)
         self._module = built
         self._parameters = tuple(parameters)
+        self._closure = closure or Closure({})
         self._functions: Mapping[str, Module] = {}
 
     def __getitem__(self, name: str) -> "Module":
@@ -132,21 +158,27 @@ class Module(_core.Dispatcher):
 
     def _with_functions(self, functions: Mapping[str, "Module"]) -> "Module":
         """A module that runs this one, and finds the others by name."""
-        module = Module(self._module, self._parameters)
+        module = Module(self._module, self._parameters, self._closure)
         module._functions = functions
         return module
 
     def _match(self, call: Call) -> list[Any]:
         """An array or a plain number for each parameter."""
         args, kwargs = list(leaves(call[0])), call[1]
-        passed = [each for each in self._parameters if each.captured is None]
+        captured = self._closure.arrays
+        if not _core.guards_hold(self._closure.guards):
+            raise RuntimeError(
+                "a global or closure variable that the function reads has been rebound since it "
+                "was scheduled; schedule and build it again, or make that variable an argument"
+            )
+        passed = [each for at, each in enumerate(self._parameters) if at not in captured]
         if kwargs or len(args) != len(passed):
             names = ", ".join(each.name for each in passed)
             raise TypeError(f"this module takes {len(passed)} arguments, by position: {names}")
         given = iter(args)
         return [
-            _checked(each, next(given)) if each.captured is None else each.captured
-            for each in self._parameters
+            captured[at] if at in captured else _checked(each, next(given))
+            for at, each in enumerate(self._parameters)
         ]
 
     def _plan(self, key: bytes, call: Call) -> _core.Plan:
@@ -156,16 +188,25 @@ class Module(_core.Dispatcher):
         constants: list[Any] = []
         operands: list[Any] = []
         pins = set()
-        for parameter, value in zip(self._parameters, values, strict=True):
-            if parameter.captured is None and role_of(next(given)) <= Role.SCALAR:
+        for at, (parameter, value) in enumerate(zip(self._parameters, values, strict=True)):
+            if at not in self._closure.arrays and role_of(next(given)) <= Role.SCALAR:
                 register = next(numbers)
-                if _is_fixed(binding, len(operands)):
+                if _is_fixed(binding, at):
                     pins.add(register)
             else:
                 register = len(registers) + len(constants)
                 constants.append(value)
             operands.append(_operand(parameter, register))
-        plan = _core.Plan(binding, (), (), tuple(constants), tuple(operands), (), (None,), object)
+        plan = _core.Plan(
+            binding,
+            self._closure.guards,
+            (),
+            tuple(constants),
+            tuple(operands),
+            (),
+            (None,),
+            object,
+        )
         self._table.add(key, call, plan, pins, registers)
         return plan
 

@@ -53,7 +53,7 @@ plait_status plait_bind(plait_module *module, const plait_any *args, int count,
 const DLTensor *plait_binding_output(const plait_binding *binding, int index)
 {
     const Module *module = binding->module;
-    return &binding->layouts.tensors[module->params.count - module->outputs.count + index];
+    return &binding->layouts.tensors[module->params.count - module->result_count + index];
 }
 
 bool plait_binding_is_brief(const plait_binding *binding)

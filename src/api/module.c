@@ -2,6 +2,7 @@
 #include "api/registry.h"
 #include "driver/binding.h"
 #include "graph/apply.h"
+#include "graph/whole.h"
 
 static plait_any build_module(Context *cx, Args *args)
 {
@@ -18,6 +19,33 @@ static plait_any build_program(Context *cx, Args *args)
     (void)cx;
     Program *program = take_object(args, &program_class);
     return any_from_object(module_of_program(program, take_text(args)));
+}
+
+static Program *translate_into(Space *space, Plan *plan)
+{
+    Catch catch;
+    ON_FAILURE (catch) {
+        plait_release(space);
+        rethrow();
+    }
+    Program *program = program_new(space, translate_whole(&space->cx, plan));
+    catch_end(&catch);
+    plait_release(space);
+    return program;
+}
+
+static plait_any open_loops(Context *cx, Args *args)
+{
+    const Module *module = take_object(args, &module_class);
+    if (!module->graph)
+        fail(PLAIT_ERR_VALUE, "module.program: this module was built from a program; use that");
+    *cx = context_within(&module->cx);
+    Plan plan = {.cx = cx, .graph = module->graph, .outputs = module->outputs};
+    while (args_remain(args)) {
+        Node *node = take_node(module->graph, args);
+        PUSH(&cx->arena, plan.names, (Named){format(&cx->arena, "%s", take_text(args)), node});
+    }
+    return any_from_object(translate_into(space_new(NULL), &plan));
 }
 
 static plait_any bind_dense(Context *cx, Args *args)
@@ -48,11 +76,8 @@ static plait_any source(Context *cx, Args *args)
 }
 
 const plait_registered module_functions[] = {
-    REGISTER("module.build", build_module),
-    REGISTER("module.from_program", build_program),
-    REGISTER("module.bind_dense", bind_dense),
-    REGISTER("binding.is_fixed", is_fixed),
-    REGISTER("binding.explain", explain),
-    REGISTER("binding.source", source),
-    {0},
+    REGISTER("module.build", build_module), REGISTER("module.from_program", build_program),
+    REGISTER("module.program", open_loops), REGISTER("module.bind_dense", bind_dense),
+    REGISTER("binding.is_fixed", is_fixed), REGISTER("binding.explain", explain),
+    REGISTER("binding.source", source),     {0},
 };

@@ -57,11 +57,16 @@ static void check_scalar(Binding *binding, const Parameter *param, const plait_a
                  number_as(param->dtype, arg));
 }
 
-/* The tensor given for `param`, or NULL for a result that was left open. */
+static bool may_be_open(const Module *module, int position)
+{
+    EACH (clue, module->clues)
+        if (clue->param == position)
+            return false;
+    return position >= module->params.count - module->result_count;
+}
+
 static const DLTensor *given_tensor(Binding *binding, const Parameter *param, const plait_any *arg)
 {
-    if (param->is_result && arg->type_index == PLAIT_NONE)
-        return NULL;
     if (arg->type_index != PLAIT_DLTENSOR || !arg->as.pointer)
         fail(PLAIT_ERR_TYPE, "%s must be an array", param->title);
     const DLTensor *tensor = arg->as.pointer;
@@ -175,10 +180,10 @@ void check_arguments(Binding *binding, const plait_any *args, int count)
     if (args) {
         check_count(module, count);
         for (int i = 0; i < params; i++) {
-            if (module->params.at[i].buffer)
-                given[i] = given_tensor(binding, &module->params.at[i], &args[i]);
-            else
+            if (!module->params.at[i].buffer)
                 check_scalar(binding, &module->params.at[i], &args[i]);
+            else if (args[i].type_index != PLAIT_NONE || !may_be_open(module, i))
+                given[i] = given_tensor(binding, &module->params.at[i], &args[i]);
         }
         learn_sizes(binding, given);
     } else {

@@ -30,7 +30,7 @@ static Backend backend_named(const char *target)
 static void add_node(Module *module, const char *title, const Node *node, bool is_result)
 {
     Dtype dtype = output_dtype(node, is_result && module->backend == BACKEND_REFERENCE);
-    Parameter param = {title, dtype, .is_written = is_result, .is_result = is_result};
+    Parameter param = {title, dtype, .is_written = is_result};
     if (node->kind == NODE_SCALAR && !is_result)
         param.var = node->var;
     else
@@ -51,6 +51,7 @@ static void read_graph(Module *module)
         add_node(module, argument_title(module, argument->name), argument->node, false);
     for (int i = 0; i < module->outputs.count; i++)
         add_node(module, format(arena, "output %d", i), module->outputs.at[i], true);
+    module->result_count = module->outputs.count;
     EACH (size, module->graph->sizes)
         PUSH(arena, module->sizes, size->node->var);
 }
@@ -76,6 +77,7 @@ static void read_program(Module *module)
                            .has_strides = buffer && !is_row_major(cx, buffer)};
         EACH (target, written)
             param.is_written |= *target == buffer;
+        module->result_count = param.is_written ? module->result_count + 1 : 0;
         PUSH(&cx->arena, module->params, param);
     }
     module->sizes = func->sizes;
@@ -104,9 +106,9 @@ static void seek_clue(Module *module, Exprs *unknown, const Expr *formula, Clue 
 
 static void seek_clues(Module *module, Exprs *unknown, bool in_strides)
 {
-    for (int at = 0; at < module->params.count; at++) {
+    for (int at = 0; at < module->params.count - module->outputs.count; at++) {
         const Parameter *param = &module->params.at[at];
-        if (!param->buffer || param->is_result || (in_strides && !param->has_strides))
+        if (!param->buffer || (in_strides && !param->has_strides))
             continue;
         for (int axis = 0; axis < param->buffer->rank; axis++)
             seek_clue(module, unknown,

@@ -15,7 +15,6 @@ typedef struct {
     Buffer *buffer;  /* its shape; or */
     const Expr *var; /* a scalar */
     bool is_written;
-    bool is_result;   /* of a graph: it may be left open, and tells no size */
     bool has_strides; /* a script declared them; otherwise any will do */
 } Parameter;
 
@@ -32,6 +31,7 @@ struct plait_module {
     Context cx; /* within its source's */
     Backend backend;
     LIST(Parameter) params;
+    int result_count; /* the written parameters that come last; a binding may leave them open */
     Exprs sizes;
     LIST(Clue) clues; /* each needs only the scalars and the clues before it */
     _Atomic(struct Variant *) variants;

@@ -25,7 +25,8 @@ void stage_rewrite(Stage *stage, Rewriter *rewriter)
     Context *cx = rewriter->cx;
     NodeSet nodes = {0};
     Exprs values = {0};
-    stage->address = rewrite(rewriter, stage->address);
+    stage->element = rewrite(rewriter, stage->element);
+    stage->address = load_offset(cx, stage->element);
     EACH (value, stage->values) {
         PUSH(&cx->arena, values, rewrite(rewriter, *value));
         collect_nodes(cx, &nodes, LAST(values));

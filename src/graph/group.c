@@ -67,11 +67,11 @@ static Outcome match_producers(Plan *plan, Group *group, Stage *stage, Match *ma
             return REFUSED;
         match->reads_group = true;
         if (producer->role != ROLE_MAIN) {
-            match->late_count = producer->target->shape[0];
+            match->late_count = ix_product(cx, producer->target->shape, producer->target->rank);
             continue;
         }
         Exprs axes = spatial_axes(cx, producer);
-        Exprs indices = indices_at(cx, producer, (*load)->in[LOAD_INDICES]);
+        Exprs indices = indices_at(cx, producer, load_offset(cx, *load));
         for (int k = 0; k < group->shared.count; k++) {
             const Expr *shared = group->shared.at[k],
                        *index = indices.at[position_in(axes, shared)];
@@ -92,7 +92,7 @@ static const Expr *axis_with_step(Context *cx, const Stage *stage, const Expr *l
 {
     EACH (axis, stage->axes)
         if (step && !is_int(step, 0) && extent_of(*axis) == extent &&
-            ix_coefficient(cx, load->in[LOAD_INDICES], *axis) == step)
+            ix_coefficient(cx, load_offset(cx, load), *axis) == step)
             return *axis;
     return NULL;
 }
@@ -105,7 +105,7 @@ static bool match_loads(Context *cx, const Group *group, const Stage *stage, con
         return false;
     for (int k = 0; k < group->shared.count; k++) {
         const Expr *shared = group->shared.at[k];
-        const Expr *step = ix_coefficient(cx, theirs->in[LOAD_INDICES], shared);
+        const Expr *step = ix_coefficient(cx, load_offset(cx, theirs), shared);
         match->axes[k] = axis_with_step(cx, stage, own, step, extent_of(shared));
         if (!match->axes[k])
             return false;
@@ -311,7 +311,8 @@ void plan_groups(Plan *plan)
         const Stage *other_piece = map_get(&plan->producers, stage->target);
         if (!other_piece || other_piece->group->position < stage->group->position)
             map_put(arena, &plan->producers, stage->target, stage);
-        stage->escapes = stage->is_piece || stage->target->scope == SCOPE_ARGUMENT;
+        stage->escapes = stage->is_piece || stage->target->scope == SCOPE_ARGUMENT ||
+                         plan->nodes[stage->node->id].name;
         EACH (load, stage->loads) {
             Stage *producer = producer_of(plan, *load);
             if (producer && producer->group != stage->group)
@@ -319,5 +320,6 @@ void plan_groups(Plan *plan)
         }
     }
     EACH (group, plan->groups)
-        merge_contiguous_axes(plan->cx, *group);
+        if (!plan->keeps_axes)
+            merge_contiguous_axes(plan->cx, *group);
 }

@@ -9,12 +9,24 @@ Dtype output_dtype(const Node *output, bool wide)
     return wide && dtype_is(output->dtype, KIND_FLOAT) ? F64 : output->dtype;
 }
 
+Buffer *buffer_for_node(const Plan *plan, const char *name, const Node *node, Dtype dtype,
+                        Scope scope, const Expr **strides)
+{
+    if (!plan->keeps_axes) {
+        const Expr *count = ix_product(plan->cx, node->shape, node->rank);
+        return buffer_new(plan->cx, name, scalar_type(dtype), scope, &count, 1);
+    }
+    Buffer *buffer = buffer_new(plan->cx, name, scalar_type(dtype), scope, node->shape, node->rank);
+    buffer->strides = strides;
+    return buffer;
+}
+
 static Buffer *add_tensor_param(Plan *plan, const char *kind, const Node *node, Dtype dtype)
 {
     Context *cx = plan->cx;
-    const Expr *count = ix_product(cx, node->shape, node->rank);
-    const char *name = format(&cx->arena, "%s%d", kind, plan->host.params.count);
-    Buffer *buffer = buffer_new(cx, name, scalar_type(dtype), SCOPE_ARGUMENT, &count, 1);
+    int position = plan->host.params.count;
+    Buffer *buffer = buffer_for_node(plan, format(&cx->arena, "%s%d", kind, position), node, dtype,
+                                     SCOPE_ARGUMENT, plan->strides[position]);
     PUSH(&cx->arena, plan->host.params, (Param){.buffer = buffer});
     return buffer;
 }
@@ -81,6 +93,8 @@ static void write_host_program(Plan *plan)
 void plan_graph(Plan *plan)
 {
     plan->nodes = NEW(&plan->cx->arena, NodePlan, plan->graph->nodes.count);
+    for (int i = plan->names.count - 1; i >= 0; i--)
+        plan->nodes[plan->names.at[i].node->id].name = plan->names.at[i].name;
     add_arguments(plan);
     plan_orders(plan);
     add_outputs(plan);

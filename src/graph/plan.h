@@ -6,6 +6,7 @@
  *   axes.c       splits and merges the axes of stages;
  *   group.c      joins stages that share their outer loops into kernels;
  *   translate.c  turns a group into a function of the loop IR;
+ *   whole.c      turns them all into one, for people to schedule; blocks.c serves both;
  *   plan.c       runs them, and writes the host program.
  */
 #ifndef PLAIT_GRAPH_PLAN_H
@@ -25,7 +26,8 @@ typedef struct {
     int uses; /* 0 if no output needs it */
     Order order;
     bool stored;
-    Buffer *buffer; /* of an input or a stored node; its one index is the element's address */
+    const char *name; /* if it is among the plan's names */
+    Buffer *buffer;   /* of an input or a stored node */
     const Expr **strides;
 } NodePlan;
 
@@ -44,7 +46,8 @@ typedef struct {
     bool is_reduction;   /* the node is a REDUCE, and this stage computes it */
     Exprs axes;          /* outermost first */
     Exprs reduced;       /* some of those */
-    const Expr *address; /* in the target */
+    const Expr *element; /* the load of what it writes */
+    const Expr *address; /* the offset of that */
     Exprs values;        /* what is stored, or a reduction's element and then its position */
     Exprs loads;
     int cost;
@@ -71,6 +74,10 @@ typedef struct {
     Nodes outputs;
     const Expr ***strides; /* for each argument, then each output; NULL lets planning choose */
     bool wide;             /* floats are computed, and outputs stored, as float64 */
+    /* Buffers have the shapes of their nodes, and axes are never merged. Otherwise a buffer's one
+     * index is the element's address. */
+    bool keeps_axes;
+    LIST(Named) names; /* nodes that must be stored; of two names for one, the first counts */
 
     /* Made. */
     NodePlan *nodes;
@@ -87,7 +94,13 @@ bool plan_allows_in_place(const Plan *plan, int input);
 
 Dtype output_dtype(const Node *output, bool wide);
 
+/* Whether the node has a name, and is stored only by being an output. */
+bool is_named_output(const Plan *plan, const Node *node);
+
 /* ---- The steps ---- */
+
+Buffer *buffer_for_node(const Plan *plan, const char *name, const Node *node, Dtype dtype,
+                        Scope scope, const Expr **strides);
 
 void plan_orders(Plan *plan);
 const Expr **dense_strides(Context *cx, const Node *node, const Order *order);

@@ -43,6 +43,15 @@ static const Expr *address_of(Context *cx, const Element *element, const Expr *c
     return address;
 }
 
+static const Expr *load_of(const Plan *plan, Buffer *buffer, const Expr *const *strides,
+                           const Element *element)
+{
+    if (plan->keeps_axes)
+        return ex_load(plan->cx, buffer, element->at, element->guard);
+    const Expr *address = address_of(plan->cx, element, strides);
+    return ex_load(plan->cx, buffer, &address, element->guard);
+}
+
 static const Expr *operand_value(Evaluator *ev, const Element *element, const Node *operand)
 {
     Element same = *element;
@@ -141,12 +150,6 @@ static Element through_reshape(Context *cx, const Element *element)
     return source;
 }
 
-static const Expr *within(Context *cx, const Expr *index, const Expr *extent)
-{
-    const Expr *above = ix_less(cx, ix(cx, -1), index);
-    return ex_and(cx, above, ix_less(cx, index, extent));
-}
-
 static const Expr *guarded_value(Evaluator *ev, Element source, const Expr *inside,
                                  const Expr *otherwise)
 {
@@ -164,7 +167,7 @@ static const Expr *pad_value(Evaluator *ev, const Element *element)
     Element source = through_view(cx, element);
     const Expr *inside = ex_bool(cx, true);
     for (int axis = 0; axis < source.node->rank; axis++)
-        inside = ex_and(cx, inside, within(cx, source.at[axis], source.node->shape[axis]));
+        inside = ex_and(cx, inside, ix_within(cx, source.at[axis], source.node->shape[axis]));
     return guarded_value(ev, source, inside, operand_value(ev, element, element->node->in[1]));
 }
 
@@ -178,7 +181,7 @@ static const Expr *concat_value(Evaluator *ev, const Element *element)
     for (int i = 0; i < node->arity; i++) {
         source.node = node->in[i];
         const Expr *extent = source.node->shape[node->axis];
-        value = guarded_value(ev, source, within(cx, *index, extent), value);
+        value = guarded_value(ev, source, ix_within(cx, *index, extent), value);
         *index = ix_sub(cx, *index, extent);
     }
     return value ? value : ex_const(cx, scalar_type(compute_dtype(ev->plan, node->dtype)), 0);
@@ -225,8 +228,7 @@ static const Expr *value_of(Evaluator *ev, const Element *element)
     Context *cx = ev->cx;
     const NodePlan *planned = &ev->plan->nodes[element->node->id];
     if (planned->buffer) {
-        const Expr *address = address_of(cx, element, planned->strides);
-        const Expr *load = ex_load(cx, planned->buffer, &address, element->guard);
+        const Expr *load = load_of(ev->plan, planned->buffer, planned->strides, element);
         return ex_cast(cx, compute_dtype(ev->plan, element->node->dtype), load);
     }
     uint64_t hash = hash_bytes(0, element, element_size(element));
@@ -278,7 +280,7 @@ static void add_reduction(Plan *plan, const Node *node, const NodePlan *planned)
     const Node *operand = node->in[0];
     Stage stage = {.node = node, .target = planned->buffer, .is_reduction = true};
     Element source = iterate(cx, &stage, operand, &plan->nodes[operand->id].order);
-    Element result = {.node = node};
+    Element result = {.node = node, .guard = source.guard};
     const Expr *position = ix(cx, 0), *count = ix(cx, 1);
     for (int axis = 0, kept = 0; axis < operand->rank; axis++) {
         if (!has_axis(node->axes, axis)) {
@@ -289,7 +291,7 @@ static void add_reduction(Plan *plan, const Node *node, const NodePlan *planned)
             count = ix_mul(cx, count, operand->shape[axis]);
         }
     }
-    stage.address = address_of(cx, &result, planned->strides);
+    stage.element = load_of(plan, planned->buffer, planned->strides, &result);
     PUSH(&cx->arena, stage.values, value_of(&(Evaluator){.plan = plan, .cx = cx}, &source));
     if (node->finds_position)
         PUSH(&cx->arena, stage.values, ex_cast(cx, count->max < INT32_MAX ? I32 : I64, position));
@@ -311,11 +313,13 @@ static void add_copy(Plan *plan, const Node *node, Buffer *target, const Expr **
         Element element = iterate(cx, &stage, in_pieces ? node->in[i] : node, order);
         const Expr *value = value_of(&(Evaluator){.plan = plan, .cx = cx}, &element);
         PUSH(&cx->arena, stage.values, ex_cast(cx, target->type.dtype, value));
-        stage.address = ix_add(cx, offset, address_of(cx, &element, strides));
+        if (in_pieces) {
+            element.node = node;
+            element.at[node->axis] = ix_add(cx, offset, element.at[node->axis]);
+            offset = ix_add(cx, offset, node->in[i]->shape[node->axis]);
+        }
+        stage.element = load_of(plan, target, strides, &element);
         add_stage(plan, stage);
-        if (in_pieces)
-            offset = ix_add(cx, offset,
-                            ix_mul(cx, element.node->shape[node->axis], strides[node->axis]));
     }
 }
 
@@ -324,10 +328,10 @@ static void add_stored(Plan *plan, const Node *node)
     Context *cx = plan->cx;
     NodePlan *planned = &plan->nodes[node->id];
     const Expr *count = ix_product(cx, node->shape, node->rank);
-    Buffer *buffer =
-        buffer_new(cx, format(&cx->arena, "temp%d", node->id),
-                   scalar_type(compute_dtype(plan, node->dtype)), SCOPE_TEMPORARY, &count, 1);
     planned->strides = dense_strides(cx, node, &planned->order);
+    Buffer *buffer =
+        buffer_for_node(plan, format(&cx->arena, "temp%d", node->id), node,
+                        compute_dtype(plan, node->dtype), SCOPE_TEMPORARY, planned->strides);
     if (node->kind != NODE_REDUCE && !is_int(count, 0))
         add_copy(plan, node, buffer, planned->strides, &planned->order);
     planned->buffer = buffer;

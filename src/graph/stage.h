@@ -19,7 +19,7 @@ Exprs spatial_axes(Context *cx, const Stage *stage);
 /* Replace `from`, if the list has it, with `count` others. */
 void replace_axis(Context *cx, Exprs *list, const Expr *from, const Expr *const *to, int count);
 
-/* Apply `rewriter` to the stage's address and values. */
+/* Apply `rewriter` to the stage's element and values. */
 void stage_rewrite(Stage *stage, Rewriter *rewriter);
 
 /* In each of `stages`, and in `shared`, make `axis` two axes, the inner of extent `inner`.

@@ -62,11 +62,34 @@ static bool repeats(const Plan *plan, const Node *user, const Node *view)
     return moves_innermost && moving < order->count;
 }
 
+static bool is_argument(const Node *node)
+{
+    return node->kind == NODE_INPUT || node->kind == NODE_SCALAR;
+}
+
+bool is_named_output(const Plan *plan, const Node *node)
+{
+    const NodePlan *planned = &plan->nodes[node->id];
+    return planned->name && !planned->stored && !is_argument(node);
+}
+
+/* A value that is only an output is stored there. */
+static bool is_stored_for_its_name(const Plan *plan, const Node *node)
+{
+    const NodePlan *planned = &plan->nodes[node->id];
+    if (!planned->name || is_argument(node))
+        return false;
+    EACH (output, plan->outputs)
+        if (*output == node)
+            return planned->uses > 1;
+    return true;
+}
+
 static void pass_demand_down(Plan *plan, Demand *demands, const Node *node)
 {
     NodePlan *planned = &plan->nodes[node->id];
     Demand own = demands[node->id];
-    planned->stored = node->kind == NODE_REDUCE ||
+    planned->stored = node->kind == NODE_REDUCE || is_stored_for_its_name(plan, node) ||
                       (node->kind == NODE_CONCAT && node->arity > FUSED_PIECES) ||
                       (node->arity > 0 && *own.spent > STAGE_BUDGET);
     bool starts_anew = planned->stored || own.shared || own.repeated;
@@ -104,9 +127,12 @@ void plan_stores(Plan *plan)
     Demand *demands = NEW(arena, Demand, nodes.count);
     for (int i = 0; i < plan->outputs.count; i++)
         demand(plan, demands, plan->outputs.at[i], (uint64_t)i, NEW(arena, int, 1));
-    for (int id = nodes.count - 1; id >= 0; id--)
+    for (int id = nodes.count - 1; id >= 0; id--) {
+        if (plan->nodes[id].uses == 0 && plan->nodes[id].name)
+            demand(plan, demands, nodes.at[id], 0, NEW(arena, int, 1));
         if (plan->nodes[id].uses > 0)
             pass_demand_down(plan, demands, nodes.at[id]);
+    }
 
     int *costs = NEW(arena, int, nodes.count); /* of computing a node from stored ones */
     int *depths = NEW(arena, int, nodes.count);

@@ -33,6 +33,7 @@ static PyObject *new_handle(PyTypeObject *type, void *pointer, PyObject *graph)
     if (handle) {
         handle->pointer = pointer;
         handle->graph = Py_XNewRef(graph);
+        handle->origin = NULL;
     }
     return (PyObject *)handle;
 }
@@ -49,7 +50,8 @@ static bool pack_handle(Handle *handle, plait_any *any, PyObject **graph)
 {
     if (!*graph)
         *graph = handle->graph ? handle->graph : (PyObject *)handle;
-    if (handle->graph && handle->graph != *graph) {
+    if (handle->graph && handle->graph != *graph &&
+        ((Handle *)handle->graph)->pointer != ((Handle *)*graph)->origin) {
         PyErr_SetString(PyExc_ValueError, "a value can be used only in the graph that made it");
         return false;
     }
@@ -109,7 +111,12 @@ PyObject *unpack(plait_any any, PyObject *graph)
     case PLAIT_BOOL: return PyBool_FromLong(any.as.integer != 0);
     case PLAIT_INT: return PyLong_FromLongLong(any.as.integer);
     case PLAIT_FLOAT: return PyFloat_FromDouble(any.as.real);
-    case PLAIT_OBJECT: return wrap_object(any.as.pointer);
+    case PLAIT_OBJECT: {
+        PyObject *object = wrap_object(any.as.pointer);
+        if (object && graph)
+            ((Handle *)object)->origin = ((Handle *)graph)->pointer;
+        return object;
+    }
     case PLAIT_STRING: {
         plait_string *string = any.as.pointer;
         PyObject *text = PyUnicode_DecodeUTF8(string->data, string->size, "replace");

@@ -7,7 +7,8 @@
 /* An Object owns a reference to a graph, module or binding. A Value points into its graph. */
 typedef struct {
     PyObject_HEAD void *pointer;
-    PyObject *graph; /* the Object that a Value keeps alive */
+    PyObject *graph;    /* the Object that a Value keeps alive */
+    const void *origin; /* what an Object was made from, as a module is from a graph */
 } Handle;
 
 extern PyTypeObject FunctionType, ObjectType, ValueType;
