@@ -5,6 +5,7 @@
 #include "ir/index.h"
 #include "runtime/machine.h"
 #include "schedule/analysis.h"
+#include "schedule/operands.h"
 #include "schedule/primitives.h"
 #include "schedule/sample.h"
 #include "script/describe.h"
@@ -139,6 +140,36 @@ static plait_any step(Context *cx, Args *args)
     return any_from_text(text_string(&names));
 }
 
+typedef struct {
+    Operand operands;
+    int rank;
+} RankQuery;
+
+static void find_rank(Schedule *s, void *state)
+{
+    RankQuery *query = state;
+    Operand *in = query->operands.items.at;
+    const Stmt *block = as_block(s, in);
+    if (query->operands.items.count > 1)
+        query->rank = as_buffer(s, block, in + 1, &(Use){USE_EITHER})->rank;
+    else if (block)
+        query->rank = block->block.axes.count;
+}
+
+/* How many indices a map takes: those of a block's buffer or, given none, the block's axes. */
+static plait_any rank(Context *cx, Args *args)
+{
+    (void)cx;
+    Func func;
+    Schedule *s = take_schedule(args), trial = schedule_copy(s->cx, s, &func);
+    const char *primitive = take_text(args), *form = take_text(args);
+    RankQuery query = {.operands = take_operands(s, &form, args, 0)};
+    if (query.operands.items.count == 0)
+        args_reject(args, "a block");
+    schedule_attempt(&trial, primitive, find_rank, &query);
+    return plait_int(query.rank);
+}
+
 static void schedule_kernels(Schedule *s, void *target)
 {
     schedule_each_kernel(s, target);
@@ -263,6 +294,7 @@ const plait_registered schedule_functions[] = {
     REGISTER("schedule.seed", seed),
     REGISTER("schedule.fork_seed", fork_seed),
     REGISTER("schedule.step", step),
+    REGISTER("schedule.rank", rank),
     REGISTER("schedule.automatic", automatic),
     REGISTER("schedule.trace", trace),
     REGISTER("schedule.describe", describe),

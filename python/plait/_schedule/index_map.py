@@ -82,7 +82,15 @@ class IndexMap:
     __module__ = "plait"
 
     def __init__(self, text: str) -> None:
-        self.text = text
+        try:
+            tree = ast.parse(text.strip(), mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            tree = None
+        if not isinstance(tree, ast.Lambda):
+            raise ValueError(f'an index map reads like "lambda i, j: (j, i)", not {text!r:.80}')
+        results = tree.body.elts if isinstance(tree.body, (ast.Tuple, ast.List)) else [tree.body]
+        tree.body = ast.Tuple(results, ast.Load())
+        self.text = ast.unparse(tree)
 
     @staticmethod
     def from_func(
@@ -112,21 +120,14 @@ class IndexMap:
 
     def __repr__(self) -> str:
         """Python for it: the lambda itself if tracing that would give it back, else a string."""
-        try:
-            tree = ast.parse(self.text, mode="eval").body
-        except (SyntaxError, ValueError, RecursionError):
-            return repr(self.text)
-        nodes = list(ast.walk(tree))
+        nodes = list(ast.walk(ast.parse(self.text, mode="eval").body))
         bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
-        is_traceable = (
-            isinstance(tree, ast.Lambda)
-            and all(isinstance(node, _PLAIN_NODES) for node in nodes)
-            and all(node.id in bound for node in nodes if isinstance(node, ast.Name))
-        )
-        return ast.unparse(tree) if is_traceable else repr(self.text)
+        is_arithmetic = all(isinstance(node, _PLAIN_NODES) for node in nodes)
+        is_closed = all(node.id in bound for node in nodes if isinstance(node, ast.Name))
+        return self.text if is_arithmetic and is_closed else repr(self.text)
 
 
 def trace_index_map(function: Callable[..., Any], count: Callable[[], int]) -> IndexMap:
     names, results = call_on_indices(function, count)
     indices = "".join(f"{_text_of(result)}, " for result in results)
-    return IndexMap(ast.unparse(ast.parse(f"lambda {', '.join(names)}: ({indices})")))
+    return IndexMap(f"lambda {', '.join(names)}: ({indices})")

@@ -78,7 +78,7 @@ FLAG = _one("a bool", "b", lambda value: isinstance(value, int) and value in (0,
 LOOP = _one("a loop", "h", LoopRV)
 SAMPLE = _one("a sample", "h", ExprRV)
 BLOCK = _either(_one("a block", "h", BlockRV), _one("a block's name", "s", str))
-SIZE = _either(INTEGER, SAMPLE, _one("a formula", "s", str))
+FORMULA = _one("a formula", "s", str)
 BUFFER = _either(
     _one("an index", "i", _is_integer, int),
     _one("a name", "s", str),
@@ -95,8 +95,8 @@ _ROLES_BY_NAMES = {
     "loops ordered_loops": _list_of(LOOP),
     "consumer_blocks": _either(NONE, _list_of(BLOCK)),
     "buffer buffer_index read_buffer_index write_buffer_index": BUFFER,
-    "factors": _list_of(_either(NONE, SIZE)),
-    "ahead": SIZE,
+    "factors": _list_of(_either(NONE, INTEGER, SAMPLE, FORMULA)),
+    "ahead": _either(INTEGER, SAMPLE, FORMULA),
     "ann_val": _either(SAMPLE, LITERAL),
     "index_map": _one("a function or an IndexMap", "s", IndexMap, lambda each: each.text),
     "pad_value": _either(NONE, _one("a bool", "b", bool), INTEGER, REAL),

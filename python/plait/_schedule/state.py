@@ -1,7 +1,6 @@
 """What a schedule holds: one schedule of the core for each function, its handles and its trace."""
 
 import contextlib
-import copy
 import json
 import os
 from collections.abc import Iterator
@@ -109,7 +108,7 @@ class State:
     def trace(self) -> Trace:
         """The steps so far. Editing what this returned does not change the schedule."""
         self._read_trace()
-        return Trace(self._trace.insts, copy.copy(self._trace.decisions))
+        return Trace(self._trace.insts, self._trace.decisions)
 
     @property
     def func_working_on(self) -> str | None:
@@ -163,10 +162,6 @@ class State:
         self._owner_of("remove_rv", rand_var)
         del self._owners[rand_var]
 
-    def _adapt(self, role: operands.Role, value: Any) -> Any:
-        """Lets a subclass take its own objects for blocks and buffers."""
-        return value
-
     def _step(self, primitive: str, *values: Any, function: str | None = None) -> list[Any]:
         """Take one step. `values` are its operands, in the order of the core's table."""
         kind = kinds()[primitive]
@@ -182,14 +177,16 @@ class State:
             self._read_trace()
             for parameter, value in zip(kind.operands, values, strict=True):
                 if operands.handles_in(value):
-                    self._trace.insts[-1].arguments[parameter] = copy.copy(value)
+                    self._trace.insts[-1].arguments[parameter] = operands.map_handles(
+                        lambda same: same, value
+                    )
         return outputs
 
     def _flatten(self, primitive: str, arguments: dict[str, Any]) -> operands.Flat:
+        """A subclass that takes its own objects for blocks and buffers translates them here."""
         flat: operands.Flat = []
         for name, value in arguments.items():
-            adapted = self._adapt(operands.role_of(primitive, name), value)
-            flat += operands.flatten(primitive, name, adapted)
+            flat += operands.flatten(primitive, name, value)
         return flat
 
     def _pack(self, primitive: str, function: str, flat: operands.Flat) -> list[Any]:
