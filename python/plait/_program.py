@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from functools import partial
-from itertools import count
+from itertools import count, zip_longest
 from typing import Any
 
 import numpy as np
@@ -137,8 +137,10 @@ class Program:
         nodes = (output.node for output in self.outputs)
         return _build(self.trace.graph, target, *nodes)  # type: ignore[no-any-return]
 
-    def bind(self, module: _core.Object) -> _core.Object:
-        given = (None if register is None else self.arguments[register] for register in self.given)
+    def bind(self, module: _core.Object, patterns: Sequence[Any] = ()) -> _core.Object:
+        """A new output is laid out as its pattern, an array, if it has one."""
+        pairs = zip_longest(self.given, patterns)
+        given = (pattern if place is None else self.arguments[place] for place, pattern in pairs)
         return _core.bind(module, (*map(self._sample, self.trace.inputs), *given))
 
     def plan(self, binding: _core.Object | None, floats_as: str | None = None) -> _core.Plan:

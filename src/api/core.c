@@ -42,6 +42,12 @@ static plait_any value_dtype(Context *cx, Args *args)
     return any_from_text(dtype_name(take_value(args)->dtype));
 }
 
+static plait_any value_id(Context *cx, Args *args)
+{
+    (void)cx;
+    return plait_int(take_value(args)->id);
+}
+
 static plait_any value_rank(Context *cx, Args *args)
 {
     (void)cx;
@@ -102,6 +108,7 @@ const plait_registered core_functions[] = {
     REGISTER("graph.apply", apply_op),
     REGISTER("graph.vary", vary_graph),
     REGISTER("value.dtype", value_dtype),
+    REGISTER("value.id", value_id),
     REGISTER("value.rank", value_rank),
     REGISTER("value.extent", value_extent),
     REGISTER("size.text", size_text),

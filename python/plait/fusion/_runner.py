@@ -1,0 +1,83 @@
+"""Run a complete definition as a jitted function, whose trace is a replay of the steps."""
+
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from plait import _core
+from plait._jit import Jitted
+from plait._kinds import is_array
+from plait._program import Call, Program
+from plait._trees import leaves
+from plait.fusion._handles import Handle
+from plait.fusion._recording import Recording
+
+
+class Compiled:
+    """Comes back from each call, to say what ran."""
+
+    __slots__ = ("binding",)
+    binding: _core.Object
+
+
+class Replay(Program):
+    """A definition, traced on one call. Its result is (outputs, Compiled)."""
+
+    def __init__(self, recording: Recording, call: Call) -> None:
+        self.values: dict[Handle, Any] = {}
+
+        def function(*inputs: Any) -> Any:
+            self.values, outputs = recording.replay(list(leaves(inputs)))
+            return outputs
+
+        super().__init__(function, call, takes_out=True)
+        self.compiled = Compiled()
+        self.result = self.result, self.compiled
+        # With no tensor to take after, the results are PyTorch's wherever that is in use.
+        if not any(map(is_array, self.arguments)) and (torch := sys.modules.get("torch")):
+            self.arguments.append(torch.empty(0, device="cpu"))
+
+
+class Runner(Jitted):
+    def __init__(self, recording: Recording) -> None:
+        super().__init__(recording.replay)
+        self.recording = recording
+        self.compile_seconds = 0.0
+        self.aliases = recording.aliases()
+        self.has_aliases = any(alias is not None for alias in self.aliases)
+
+    def run_in_place(self, *inputs: Any) -> tuple[list[Any], Compiled]:
+        """A call of a definition that has aliases."""
+        out = self._targets(inputs)
+        outputs, compiled = self(*inputs, out=out)
+        return [each for each, given in zip(outputs, out, strict=True) if given is None], compiled
+
+    def bind(self, inputs: Sequence[Any]) -> _core.Object:
+        """What a call would run."""
+        return self._bind(self._trace((tuple(inputs), {"out": self._targets(inputs)})))
+
+    def _targets(self, inputs: Sequence[Any]) -> list[Any]:
+        flat = inputs if len(inputs) == len(self.recording.inputs) else list(leaves(inputs))
+        self.recording.check_count(flat)
+        return [None if alias is None else flat[alias] for alias in self.aliases]
+
+    def _inline(self, call: Call) -> NoReturn:
+        raise TypeError("a fusion cannot run on traced arrays; execute it outside plait.jit")
+
+    def _trace(self, call: Call) -> Program:
+        return Replay(self.recording, call)
+
+    def _bind(self, program: Program) -> _core.Object:
+        assert isinstance(program, Replay)
+        program.compiled.binding = self._compile(program)
+        return program.compiled.binding
+
+    def _compile(self, program: Replay) -> _core.Object:
+        return super()._bind(program)
+
+    def _plan(self, key: bytes, call: Call) -> _core.Plan:
+        start = time.perf_counter()
+        plan = super()._plan(key, call)
+        self.compile_seconds += time.perf_counter() - start
+        return plan
