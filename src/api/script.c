@@ -206,14 +206,15 @@ static plait_any open_loop(Builder *b, Args *args)
     LoopKind kind = take_loop_kind(args);
     const char *thread = take_name(b, args);
     int64_t interleave = take_int(args);
-    if (interleave < 1 || interleave > 64)
-        fail(PLAIT_ERR_VALUE, "interleave must be from 1 to 64");
+    if (interleave < 0 || interleave > MAX_INTERLEAVE)
+        fail(PLAIT_ERR_VALUE, "interleave must be from 1 to %d, or 0 to leave it to Plait",
+             MAX_INTERLEAVE);
     Typed start = take_typed(b, args), stop = take_typed(b, args);
     Typed var = builder_open_loop(b, name, start, stop, take_typed(b, args));
     Stmt *loop = builder_within(b, STMT_LOOP, name);
     loop->loop.kind = kind;
     loop->loop.thread = kind == LOOP_BOUND ? thread : NULL;
-    loop->loop.interleave = interleave > 1 ? (int)interleave : 0;
+    loop->loop.interleave = (int)interleave;
     return give_value(b, var);
 }
 

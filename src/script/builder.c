@@ -6,8 +6,6 @@
 #include "script/bindings.h"
 #include "script/reducers.h"
 
-#include <string.h>
-
 static void destroy_builder(void *object)
 {
     plait_release(((Builder *)object)->space);
@@ -114,12 +112,12 @@ Stmt *builder_within(Builder *b, StmtKind kind, const char *what)
 void builder_annotate(Builder *b, Annotation annotation)
 {
     Stmt *stmt = LAST(b->frames).stmt;
-    if (!stmt || stmt->kind != STMT_LOOP)
-        stmt = builder_within(b, STMT_BLOCK, "T.sblock_attr");
-    EACH (known, stmt->annotations)
-        if (strcmp(known->key, annotation.key) == 0)
-            fail(PLAIT_ERR_VALUE, "the attribute '%s' is given twice", annotation.key);
-    PUSH(&b->cx->arena, stmt->annotations, annotation);
+    if (stmt && stmt->kind != STMT_LOOP)
+        builder_within(b, STMT_BLOCK, "T.sblock_attr");
+    Annotations *annotations = stmt ? &stmt->annotations : &b->func.annotations;
+    if (annotation_of(*annotations, annotation.key))
+        fail(PLAIT_ERR_VALUE, "the attribute '%s' is given twice", annotation.key);
+    PUSH(&b->cx->arena, *annotations, annotation);
 }
 
 /* ---- Loops and ifs ---- */

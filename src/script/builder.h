@@ -84,6 +84,8 @@ Typed builder_axis(Builder *b, const char *name, bool reduces, Range domain, Typ
 Typed builder_remap(Builder *b, const char *name, bool reduces, Typed loop);
 void builder_where(Builder *b, Typed condition);
 void builder_list_read(Builder *b, const View *view);
+
+/* The innermost open loop or block, or else the root block. */
 void builder_annotate(Builder *b, Annotation annotation);
 
 /* Gives a name to what `value` is now. If it `varies`, the result can be stored to. */

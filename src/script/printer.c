@@ -83,7 +83,7 @@ static void print_suite(Printer *p, Body body)
 static bool is_plain_loop(const Stmt *stmt)
 {
     return stmt->kind == STMT_LOOP && stmt->loop.kind == LOOP_SERIAL &&
-           stmt->loop.interleave <= 1 && stmt->annotations.count == 0;
+           stmt->loop.interleave == 0 && stmt->annotations.count == 0;
 }
 
 /* The loops from `loop` inwards that one T.grid can stand for. */
@@ -106,7 +106,7 @@ static void print_loop(Printer *p, Stmt *loop)
         ADD_WORD(p, arguments, formula_of(p, (*each)->loop.extent));
     if (loop->loop.kind == LOOP_BOUND)
         ADD_WORD(p, arguments, FORMAT(p, "thread=%s", quoted(p, loop->loop.thread)));
-    if (loop->loop.interleave > 1)
+    if (loop->loop.interleave > 0)
         ADD_WORD(p, arguments, FORMAT(p, "interleave=%d", loop->loop.interleave));
     if (loop->annotations.count > 0)
         ADD_WORD(p, arguments, FORMAT(p, "annotations=%s", dictionary(p, loop->annotations)));
@@ -361,6 +361,11 @@ const char *script_text(Context *cx, const Func *func, const char *name, const c
     EACH (buffer, temporaries)
         add_line(p, "%s = T.sblock_alloc_buffer(%s)", name_for(&p->names, *buffer)->identifier,
                  buffer_arguments(p, *buffer));
+    if (func->annotations.count > 0) {
+        add_line(p, "with T.sblock(\"root\"):");
+        p->depth++;
+        add_line(p, "T.sblock_attr(%s)", dictionary(p, func->annotations));
+    }
     print_body(p, func->body);
     return p->text.data;
 }

@@ -35,33 +35,41 @@ static const Expr *term_of(Context *cx, Op op, const Expr *value, const Expr *st
     const Expr *left = value->in[0], *right = value->in[1];
     if (left == state)
         return subtracts ? ex_unary(cx, OP_NEG, right) : right;
-    if (right == state && !subtracts)
+    if (right == state && op_is(value->op, COMMUTES))
         return left;
     const Expr *earlier = term_of(cx, op, left, state);
     return earlier ? ex_binary(cx, value->op, earlier, right) : NULL;
 }
 
-static Bits identity_of(Op op, Dtype dtype)
+/* NULL if `op` does not reduce. */
+static const Expr *identity_of(Context *cx, Op op, Type type)
 {
-    if (op == OP_AND || op == OP_OR)
-        return op == OP_AND ? bits_wrap(dtype, UINT64_MAX) : 0;
-    return reduce_identity(op, dtype);
+    switch (op) {
+    case OP_AND: return ex_int(cx, type.dtype, -1);
+    case OP_OR: return ex_int(cx, type.dtype, 0);
+    case OP_LESSER: return identity_of(cx, OP_MIN, type);
+    case OP_GREATER: return identity_of(cx, OP_MAX, type);
+    case OP_ADD:
+    case OP_MUL:
+    case OP_MIN:
+    case OP_MAX: return ex_const(cx, type, reduce_identity(op, type.dtype));
+    default: return NULL;
+    }
 }
 
 static Reducer *binary_reducer(Context *cx, Stmt *store)
 {
     const Expr *state = store->store.targets.at[0], **value = &store->store.values.at[0];
     Op op = (*value)->op == OP_SUB ? OP_ADD : (*value)->op;
-    if (op != OP_ADD && op != OP_MUL && op != OP_MIN && op != OP_MAX && op != OP_AND && op != OP_OR)
-        return NULL;
-    const Expr *term = term_of(cx, op, *value, state);
+    const Expr *identity = identity_of(cx, op, state->type);
+    const Expr *term = identity ? term_of(cx, op, *value, state) : NULL;
     if (!term || !is_independent(cx, &term, store->store.targets))
         return NULL;
     const Expr *merged = ex_binary(cx, op, state, term);
     if (merged->op != op)
         return NULL;
     *value = merged;
-    return reducer_new(cx, op, ex_const(cx, state->type, identity_of(op, state->type.dtype)));
+    return reducer_new(cx, op, identity);
 }
 
 static Reducer *extreme_with_position(Context *cx, const Stmt *store)

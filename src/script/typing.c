@@ -127,6 +127,8 @@ const Expr *as_condition(Typed a, const char *role)
 static const Expr *index_op(Context *cx, Op op, const Expr *a, const Expr *b)
 {
     bool is_count = is_const(b) && b->min >= 0 && b->min < 32;
+    if ((op == OP_FLOORDIV || op == OP_MOD || op == OP_FMOD) && is_int(b, 0))
+        fail(PLAIT_ERR_VALUE, "this divides by zero");
     switch (op) {
     case OP_NEG: return ex_unary(cx, op, a);
     case OP_ABS: return ix_max(cx, a, ix_scale(cx, a, -1));
@@ -173,8 +175,6 @@ Typed typed_op(Context *cx, Op op, const Typed *in)
         return in[0];
     dtype = working_dtype(op, dtype);
     Typed last = in[arity - 1];
-    if ((op == OP_FLOORDIV || op == OP_MOD || op == OP_FMOD) && is_int(last.expr, 0))
-        fail(PLAIT_ERR_VALUE, "this divides by zero");
 
     const Expr *e = NULL;
     if (is_index(in[0]) && is_index(last) && dtype_is(dtype, KIND_SIGNED))

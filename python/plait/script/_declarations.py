@@ -96,10 +96,9 @@ class Declarer(Evaluator):
             return extent
         try:
             formula = ast.parse(extent.strip(), mode="eval").body
-            for node in ast.walk(formula):
-                is_name = isinstance(node, ast.Name) and node.id != "T"
-                if is_name and not any(node.id in scope for scope in self.scopes):
-                    self.scopes[0][node.id] = self._size(node.id, "int64")
+            for name in (node.id for node in ast.walk(formula) if isinstance(node, ast.Name)):
+                if name != "T" and not any(name in scope for scope in self.scopes):
+                    self.scopes[0][name] = self._size(name, "int64")
             return self.evaluate(formula)
         except (SyntaxError, ScriptError):
             raise ValueError(f"{extent!r} is no size, nor a formula of sizes") from None

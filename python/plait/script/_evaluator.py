@@ -56,7 +56,8 @@ class Evaluator:
         try:
             if self._depth > DEEPEST_NEST:
                 raise LimitError(f"this is nested more than {DEEPEST_NEST} levels deep, the limit")
-            return self._built(_RULES.get(type(node), Evaluator._as_python)(self, node))
+            rule: Rule = _RULES.get(type(node), Evaluator._as_python)
+            return self._built(rule(self, node))
         except Exception as error:
             raise self.source.error(node, error) from None
         finally:
@@ -64,9 +65,9 @@ class Evaluator:
 
     def _built(self, value: Any) -> Any:
         # A size is built where it is first used, by when it has a name.
-        if isinstance(value, Expr) and value.builder is not self.builder:
-            if type(value) is not Symbol:
-                self.builder.build(value)
+        is_new = isinstance(value, Expr) and value.builder is not self.builder
+        if is_new and type(value) is not Symbol:
+            self.builder.build(value)
         return value
 
     def _name(self, node: ast.Name) -> Any:
@@ -91,7 +92,8 @@ class Evaluator:
         return items
 
     def _call(self, node: ast.Call) -> Any:
-        function, arguments, keywords = self.evaluate(node.func), self._items(node.args), {}
+        function, arguments = self.evaluate(node.func), self._items(node.args)
+        keywords: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             keywords.update({keyword.arg: value} if keyword.arg else value)
@@ -106,7 +108,7 @@ class Evaluator:
         )
 
     def _dict(self, node: ast.Dict) -> dict[Any, Any]:
-        result = {}
+        result: dict[Any, Any] = {}
         for key, value in zip(node.keys, map(self.evaluate, node.values), strict=True):
             result.update({self.evaluate(key): value} if key else value)
         return result
@@ -159,7 +161,9 @@ class Evaluator:
         return eval(compile(ast.Expression(node), self.source.file, "eval"), visible)
 
 
-_RULES: dict[type, Callable[[Evaluator, Any], Any]] = {
+Rule = Callable[[Evaluator, Any], Any]
+
+_RULES: dict[type, Rule] = {
     ast.Name: Evaluator._name,
     ast.Constant: lambda self, node: node.value,
     ast.Attribute: lambda self, node: getattr(self.evaluate(node.value), node.attr),

@@ -185,10 +185,6 @@ class Walker(Declarer):
         for region in map(Region.of, regions):
             self.builder.apply("region", are_reads and self._open > 0, region.view, *region.ends())
 
-    def _block_attr(self, node: ast.stmt, attrs: Any) -> None:
-        if self._open:
-            self._annotate(attrs)
-
     def _expand(self, node: ast.stmt, macro: FunctionType, arguments: dict[str, Any]) -> None:
         caller = self.source, self.outer, self.scopes, self.expired
         self.source, definition = definition_of(macro)
@@ -311,7 +307,7 @@ _RULES: dict[type, Callable[[Walker, Any], None]] = {
 _DIRECTIVES: dict[str, Callable[..., None]] = {
     "where": Walker._where,
     "regions": Walker._regions,
-    "block_attr": Walker._block_attr,
+    "block_attr": lambda self, node, attrs: self._annotate(attrs),
     "func_attr": lambda self, node, attrs: self.attrs.update(_checked_attrs(attrs)),
     "prefetch": lambda self, node, element: self.builder.apply("prefetch", element),
     "macro": Walker._expand,

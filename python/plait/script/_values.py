@@ -11,24 +11,22 @@ _new_builder = _core.get_function("script.new")
 _apply = _core.get_function("script.apply")
 _finish = _core.get_function("script.finish")
 
+Operator = Callable[[Any, Any], "Expr"]
 
-def _forwards(op: str) -> Callable[["Expr", Any], "Expr"]:
+
+def _forwards(op: str) -> Operator:
     return lambda self, other: Expr(op, self, other)
 
 
-def _both_ways(op: str) -> tuple[Callable[["Expr", Any], "Expr"], Callable[["Expr", Any], "Expr"]]:
+def _both_ways(op: str) -> tuple[Operator, Operator]:
     return _forwards(op), lambda self, other: Expr(op, other, self)
 
 
-class Expr:
-    """A step of the core's builder that gives a value, with its arguments."""
+class Arithmetic:
+    """Buffers have these operators too, so that the builder can say that they need an index."""
 
-    __slots__ = ("args", "builder", "op")
-    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to these operators
-
-    def __init__(self, op: str, *args: Any) -> None:
-        self.op, self.args = op, args
-        self.builder: Builder | None = None
+    __slots__ = ()
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to these
 
     __add__, __radd__ = _both_ways("+")
     __sub__, __rsub__ = _both_ways("-")
@@ -43,6 +41,17 @@ class Expr:
     __lshift__, __rlshift__ = _both_ways("<<")
     __rshift__, __rrshift__ = _both_ways(">>")
     __lt__, __le__, __gt__, __ge__ = map(_forwards, ("<", "<=", ">", ">="))
+
+
+class Expr(Arithmetic):
+    """A step of the core's builder that gives a value, with its arguments."""
+
+    __slots__ = ("args", "builder", "op")
+
+    def __init__(self, op: str, *args: Any) -> None:
+        self.op, self.args = op, args
+        self.builder: Builder | None = None
+
     __eq__, __ne__ = map(_forwards, ("==", "!="))  # type: ignore[assignment]
     __hash__ = object.__hash__
 
@@ -108,7 +117,7 @@ class Layout(NamedTuple):
     scope: str
 
 
-class View:
+class View(Arithmetic):
     """A buffer, within the function that declares it."""
 
     def __init__(self, name: str, shape: Sequence[Any], dtype: str, scope: str) -> None:

@@ -21,7 +21,7 @@ def ir_module(mod: Any = None, check_well_formed: bool = True, s_tir: bool = Tru
     if not isinstance(mod, type):
         raise TypeError(f"I.ir_module takes a class, not a '{type(mod).__name__}'")
     members = vars(mod).items()
-    functions = {
+    functions: dict[str, Any] = {
         name: member
         for name, member in members
         if isinstance(member, (PrimFunc, FunctionType)) and not name.startswith("__")

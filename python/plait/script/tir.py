@@ -132,7 +132,7 @@ def _loop(kind: str) -> _Callable[..., _Directive]:
         step: _Any = None,
         *,
         annotations: _Mapping[str, _Any] | None = None,
-        interleave: int = 1,
+        interleave: int = 0,
     ) -> _Directive:
         bounds = (0, start) if stop is None else (start, stop)
         loop = kind, (*bounds, 1 if step is None else step), "", interleave, annotations
@@ -158,12 +158,12 @@ def thread_binding(
         raise TypeError('T.thread_binding needs a thread, as in thread="threadIdx.x"')
     bounds = (0, start, 1) if stop is None else (start, stop, 1)
     usage = "for i in T.thread_binding(n, thread):"
-    return _Directive("loops", usage, ("thread_binding", bounds, thread, 1, annotations))
+    return _Directive("loops", usage, ("thread_binding", bounds, thread, 0, annotations))
 
 
 def grid(*extents: _Any) -> _Directive:
     """Nested serial loops, the outermost first."""
-    loops = [("serial", (0, extent, 1), "", 1, None) for extent in extents]
+    loops = [("serial", (0, extent, 1), "", 0, None) for extent in extents]
     return _Directive("loops", "for i, j in T.grid(m, n):", *loops)
 
 
@@ -284,17 +284,38 @@ _SAME_IN_THE_CORE = """
     lesser log log10 log1p log2 masked nextafter popcount pow rsqrt sigmoid sin sinh sqrt tan tanh
     trunc truncdiv
 """
-_RENAMED = {
-    **{"Select": "select", "fabs": "abs", "power": "pow", "round": "rint", "nearbyint": "rint"},
-    **{"floordiv": "//", "floormod": "%", "indexdiv": "//", "indexmod": "%", "truncmod": "fmod"},
-    **{"shift_left": "<<", "shift_right": ">>", "bitwise_not": "~"},
-    **{"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"},
-    **{"Add": "+", "Sub": "-", "Mul": "*", "Div": "div", "Mod": "fmod"},
-    **{"FloorDiv": "//", "FloorMod": "%", "Min": "min", "Max": "max", "Not": "not"},
-    **{"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="},
+_SPELLINGS = {
+    "select": "Select",
+    "abs": "fabs",
+    "pow": "power",
+    "rint": "round nearbyint",
+    "//": "floordiv indexdiv FloorDiv",
+    "%": "floormod indexmod FloorMod",
+    "fmod": "truncmod Mod",
+    "<<": "shift_left",
+    ">>": "shift_right",
+    "~": "bitwise_not",
+    "&": "bitwise_and",
+    "|": "bitwise_or",
+    "^": "bitwise_xor",
+    "+": "Add",
+    "-": "Sub",
+    "*": "Mul",
+    "div": "Div",
+    "min": "Min",
+    "max": "Max",
+    "not": "Not",
+    "==": "EQ",
+    "!=": "NE",
+    "<": "LT",
+    "<=": "LE",
+    ">": "GT",
+    ">=": "GE",
 }
 globals().update({name: _operation(name) for name in _SAME_IN_THE_CORE.split()})
-globals().update({name: _operation(op) for name, op in _RENAMED.items()})
+globals().update(
+    {name: _operation(op) for op, names in _SPELLINGS.items() for name in names.split()}
+)
 min, max, And, Or = map(_folding, ("min", "max", "and", "or"))
 all, any = And, Or
 
