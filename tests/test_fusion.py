@@ -285,7 +285,7 @@ def test_inspection():
 
 def test_the_manual_lists_every_op():
     manual = (Path(__file__).parent.parent / "docs/fusion.md").read_text("utf-8")
-    rows = re.findall(r"^\|.*\| `([a-z][^`]*)` \|$", manual.split("## Ops")[1], re.MULTILINE)
+    rows = re.findall(r"^\|.*\| `([\w ]+)` \|$", manual.split("## Ops")[1], re.MULTILINE)
     assert sorted(" ".join(rows).split()) == sorted([*dir(FusionDefinition().ops), *ABSENT])
 
 
