@@ -122,17 +122,24 @@ static bool in_step(Context *cx, const Stage *reader, const Expr *address, const
 }
 
 /* The output's stage comes after all the others. So it is enough that its kernel reads each
- * element of the input only in the iteration that writes that element. */
+ * element of the input only in the iteration that writes that element. That goes for values that
+ * were computed from the element too, since a schedule may recompute them where they are read. */
 bool plan_allows_in_place(const Plan *plan, int input)
 {
     const Stage *writer = map_get(&plan->producers, LAST(plan->host.params).buffer);
     if (plan->outputs.count != 1 || !writer || writer->is_piece || writer->role != ROLE_MAIN ||
         writer != LAST(LAST(plan->groups)->stages))
         return false;
-    EACH (stage, writer->group->stages)
-        EACH (load, (*stage)->loads)
-            if ((*load)->buffer == plan->host.params.at[input].buffer &&
-                !in_step(plan->cx, *stage, (*load)->in[LOAD_INDICES], writer))
+    Map leaders = {0}; /* for each such buffer, the stage that its readers must be in step with */
+    map_put(&plan->cx->arena, &leaders, plan->host.params.at[input].buffer, writer);
+    EACH (stage, writer->group->stages) {
+        EACH (load, (*stage)->loads) {
+            const Stage *leader = map_get(&leaders, (*load)->buffer);
+            if (leader && !in_step(plan->cx, *stage, (*load)->in[LOAD_INDICES], leader))
                 return false;
+            if (leader && !(*stage)->is_reduction)
+                map_put(&plan->cx->arena, &leaders, (*stage)->target, *stage);
+        }
+    }
     return true;
 }
