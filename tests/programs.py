@@ -34,6 +34,7 @@ UNARY = {
 STEPS = "unary " * 3 + "binary " * 4 + "reshape reduce feed_back normalize " * 2
 STEPS += "convert promote select permute flip contiguous slice stencil take broadcast concat stack "
 STEPS = (STEPS + "pad shift rows_and_columns").split()
+UPDATING_STEPS = ["unary", "binary", "flip", "shift", "feed_back", "normalize"]
 SLICES = ["1:", ":-1", "1:-1", "::2", "1::2", "::3", "::-1", "::-2", "-2::-3", ":5", "-7:", "3:20"]
 
 
@@ -85,10 +86,16 @@ class Program:
 
         mix = {name: STEPS.count(name) * rng.choice([0, 1, 1, 3]) for name in dict.fromkeys(STEPS)}
         mix["binary"] += 1
+        self.is_update = rng.random() < 0.15  # its one result is like x0, and may replace it
+        for name in UPDATING_STEPS * self.is_update:
+            mix[name] += 10
         for name in rng.choices(list(mix), list(mix.values()), k=steps):
             getattr(self, name)(self.pick())
         others = [self.pick() for _ in range(rng.choice([0, 0, 1, 1, 2, 3]))]
         self.outputs = [self.arrays[-1], *others]
+        if self.is_update:
+            alike = [x for x in self.arrays if x.shape == first.shape]
+            self.outputs = [self.cast(alike[-1], first.dtype)]
 
     def __str__(self):
         lines = [*self.lines, f"return ({', '.join(map(str, self.outputs))},)"]

@@ -219,6 +219,16 @@ def test_all_reads_come_before_the_writes(name, size):
     assert (x == want).all()
 
 
+@pytest.mark.parametrize("shape", [(17,), (600_001,), (8, 300_001)])
+def test_a_recomputed_value_reads_its_input_before_the_writes(shape):
+    def flipped(x):
+        return plait.softmax(x)[..., ::-1] * 1000
+
+    x = sample(shape)
+    want = flipped(x)
+    assert_same(plait.jit(flipped)(x, out=x), want)
+
+
 def test_two_arrays_swap_in_place():
     a, b = np.arange(99), -np.arange(99)
     plait.jit(lambda a, b: (b, a))(a, b, out=(a, b))

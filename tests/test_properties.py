@@ -135,7 +135,7 @@ class Case:
     def call(self, function, inputs, wanted):
         rng, out, memories = self.rng, (), ()
         inputs = list(inputs)
-        if self.is_symbolic or rng.random() < 0.5:
+        if self.is_symbolic or self.program.is_update or rng.random() < 0.5:
             views = [random_view(rng, value.shape, value.dtype) for value in wanted]
             out, memories = zip(*views, strict=True)
             self.alias(inputs, rng.choice(out))
@@ -160,8 +160,8 @@ class Case:
     def alias(self, inputs, output):
         """Sometimes move an input into the memory of `output`, in the same order or not."""
         for index, x in enumerate(inputs):
-            view = self.rng.choice([output, output, output.T, np.flip(output)])
-            if (x.dtype, x.shape) == (view.dtype, view.shape) and self.rng.random() < 0.6:
+            view = self.rng.choice([*[output] * 4, output.T, np.flip(output)])
+            if (x.dtype, x.shape) == (view.dtype, view.shape) and self.rng.random() < 0.8:
                 inputs[index] = view = view if view.ndim else output
                 view[...] = x
                 self.context += f"\ninput {index} overlaps an output"
