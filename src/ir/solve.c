@@ -219,8 +219,9 @@ static void read_digits(Inverter *inv, const Expr *e, const Expr *value)
         const Expr *digit = terms.at[heaviest], *weight = weights.at[heaviest];
         bool counts_down = weight->max < 0;
         weight = counts_down ? ix_scale(cx, weight, -1) : weight;
-        const Expr *found = ix_div(cx, value, weight);
-        value = ix_mod(cx, value, weight);
+        bool is_unit = digit->min == 0 && digit->max == 0; /* whatever its weight */
+        const Expr *found = is_unit ? ix(cx, 0) : ix_div(cx, value, weight);
+        value = is_unit ? value : ix_mod(cx, value, weight);
         if (counts_down)
             found = ix_sub(
                 cx, digit->op == OP_VAR ? ix_offset(cx, digit->var->extent, -1) : ix(cx, 0), found);

@@ -94,7 +94,13 @@ static void walk(Walker *w, Body body, Access around)
             add_access(w, around, stmt->store.targets.at[i], true);
 
         Access inside = enter(cx, around, stmt), otherwise = inside;
-        otherwise.in_init |= stmt->kind == STMT_BLOCK;
+        if (stmt->kind == STMT_BLOCK && stmt->otherwise.count > 0) {
+            /* An init runs even where its reduce loops leave nothing to add. */
+            const Expr *predicate =
+                conjuncts_without(cx, stmt->block.predicate, reduce_loops(cx, stmt, around.loops));
+            otherwise.guard = ex_and(cx, around.guard, bound(&around, predicate));
+            otherwise.in_init = true;
+        }
         if (stmt->kind == STMT_IF) {
             const Expr *condition = bound(&around, stmt->condition);
             inside.guard = ex_and(cx, around.guard, condition);

@@ -152,6 +152,23 @@ static void require_undisturbed(const Site *site, Stmt *block)
                    site->buffer->name, name_of(*outer));
 }
 
+/* Have `copy` skip what the site's block skips, if it then still takes all that is written. */
+static void copy_only_writes(const Site *site, Stmt *copy, const Buffer *cache)
+{
+    Context *cx = site->s->cx;
+    Accesses accesses = accesses_to(site->s, cache);
+    Access read = LAST(accesses), *first_write = accesses.at;
+    while (!first_write->writes)
+        first_write++;
+    const Expr *written = when_writing(cx, first_write, site->depth, indices_of(read.element));
+    read.guard = ex_and(cx, read.guard, written);
+    EACH (write, accesses)
+        if (write->writes && !covers(cx, &read, write))
+            return;
+    if (!loads_from_memory(cx, written))
+        copy->block.predicate = ex_and(cx, copy->block.predicate, written);
+}
+
 /* What the block reads first, or leaves unwritten in its box, is copied in beforehand. */
 Stmt *sch_cache_write(Schedule *s, Stmt *block, Buffer *buffer, const char *storage, Body consumers)
 {
@@ -163,12 +180,22 @@ Stmt *sch_cache_write(Schedule *s, Stmt *block, Buffer *buffer, const char *stor
     }
     Site site = find_site(s, buffer, body_of(cx, block), true);
     require_undisturbed(&site, block);
+    bool was_covered = buffer->scope == SCOPE_TEMPORARY && is_covered(s, buffer);
+    bool has_other_writer = false;
+    EACH (other, site.others)
+        has_other_writer |= other->writes;
     Stmt *nest, *copy = copy_block(&site, cache->name, buffer, cache, false, &nest);
     redirect(cx, site.users, (Redirection){.buffer = buffer, .to = cache});
     body_insert(cx, site.body, site.last + 1, nest);
+    if (!is_covered(s, cache) && !is_true(LAST(site.own).guard))
+        copy_only_writes(&site, copy, cache);
     if (!is_covered(s, cache) || private_depth(s, cache) < site.depth) {
         copy_block(&site, format(&cx->arena, "%s_in", cache->name), cache, buffer, false, &nest);
         body_insert(cx, site.body, site.first, nest);
+        if (buffer->scope == SCOPE_TEMPORARY && (was_covered || !has_other_writer) &&
+            !is_covered(s, buffer))
+            refuse("which elements of '%s' block '%s' writes cannot be worked out", buffer->name,
+                   name_of(block));
     }
     redirect(cx, consumers, (Redirection){.buffer = buffer, .to = cache, .spares_writes = true});
     if (consumers.count > 0 && !is_covered(s, cache))

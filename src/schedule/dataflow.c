@@ -161,6 +161,9 @@ int private_depth(Schedule *s, const Buffer *buffer)
 bool runs_whole_domain(Schedule *s, Stmt *block)
 {
     Context *cx = s->cx;
+    EACH (axis, block->block.axes)
+        if (axis->var->var->extent->max < 1 && !axis->reduces)
+            return true;
     Access instances = instances_of(s, block);
     Body path = place_of(s, block).path;
     EACH (outer, path)

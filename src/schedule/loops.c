@@ -79,6 +79,20 @@ Body sch_split(Schedule *s, Stmt *loop, Exprs factors)
     return loops;
 }
 
+/* An init runs once for each value of the spatial loops, even if a reduce loop is empty. */
+static void require_inits_kept(Context *cx, Body loops)
+{
+    Body blocks = outer_blocks_in(cx, LAST(loops)->body);
+    EACH (block, blocks) {
+        Exprs reducing = reduce_loops(cx, *block, loops);
+        EACH (var, reducing)
+            if ((*block)->otherwise.count > 0 && reducing.count < loops.count &&
+                (*var)->var->extent->min < 1)
+                refuse("the reduce loop '%s' may be empty, and block '%s' would then lose its init",
+                       (*var)->var->name, name_of(*block));
+    }
+}
+
 Stmt *sch_fuse(Schedule *s, Body loops)
 {
     Context *cx = s->cx;
@@ -99,6 +113,7 @@ Stmt *sch_fuse(Schedule *s, Body loops)
                                                   : loop->loop.extent);
         text_add(&name, "%s_", name_of(loop));
     }
+    require_inits_kept(cx, loops);
     text_add(&name, "fused");
     Stmt *fused = stmt_loop(cx, ex_loop_var(cx, name.data, count), LAST(loops)->body);
     Rewriter rewriter = {.cx = cx};
@@ -208,20 +223,19 @@ static Body nest_through(Schedule *s, Body loops)
     return nest;
 }
 
-/* The loop of `nest` in which `b` comes after `a`, where in the order `wanted` it may come first.
- */
+/* The loop of `nest` in which `b` follows `a`, though in the order `wanted` it may come first. */
 static const Stmt *reversed_in(Context *cx, const Access *a, const Access *b, Body nest,
                                Body wanted)
 {
     for (int old = 0; old < nest.count; old++) {
         if (stay_apart(cx, a, b, old))
             continue;
-        for (int new = 0; new < nest.count &&wanted.at[new] != nest.at[old]; new ++) {
+        for (int lead = 0; lead < nest.count && wanted.at[lead] != nest.at[old]; lead++) {
             Relation relations[nest.count];
             for (int i = 0; i < nest.count; i++)
-                relations[i] = i < old || position_of(wanted, nest.at[i]) < new ? SAME_ITERATION
-                                                                                : ANY_ITERATION;
-            int leading = position_of(nest, wanted.at[new]);
+                relations[i] = i < old || position_of(wanted, nest.at[i]) < lead ? SAME_ITERATION
+                                                                                 : ANY_ITERATION;
+            int leading = position_of(nest, wanted.at[lead]);
             relations[old] = EARLIER;
             relations[leading] = LATER;
             if (leading > old && may_meet(cx, a, b, relations, nest.count))

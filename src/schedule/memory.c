@@ -37,6 +37,9 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     int depth = place_of(s, loop).loops.count;
     if (depth >= loops.count || loops.at[depth] != loop)
         refuse("loop '%s' is not around block '%s'", name_of(loop), name_of(block));
+    const char *obstacle = block->otherwise.count > 0 ? init_obstacle(s, block, NULL) : NULL;
+    if (obstacle)
+        refuse("the reduction '%s' cannot take a packed operand: %s", name_of(block), obstacle);
     Accesses accesses = accesses_in(s, loop->body);
     Buffers sources = {0};
     Exprs nodes = nodes_of(cx, load);
@@ -59,7 +62,8 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     const Expr *source = rewrite(&binder, load);
     const char *name = format(&cx->arena, "%s_%s", buffer->name, name_of(block));
     Stmt *copy = new_block(cx, name);
-    Exprs shape = {0}, written = {0}, read = {0}, skipped = {0};
+    Exprs shape = {0}, written = {0}, read = {0}, skipped = {0},
+          reducing = reduce_loops(cx, block, loops);
     Body copy_loops = {0};
     for (int i = 0; i < loops.count; i++) {
         Stmt *each = loops.at[i];
@@ -69,7 +73,8 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
         }
         PUSH(&cx->arena, shape, each->loop.var->var->extent);
         PUSH(&cx->arena, written, add_axis(cx, copy, each, false));
-        PUSH(&cx->arena, read, add_axis(cx, block, each, false));
+        PUSH(&cx->arena, read,
+             add_axis(cx, block, each, position_in(reducing, each->loop.var) >= 0));
         rewrite_as(&to_axes, each->loop.var, LAST(written));
         if (i > depth)
             PUSH(&cx->arena, copy_loops, each);

@@ -6,6 +6,7 @@
 #include "schedule/primitives.h"
 
 #include "ir/index.h"
+#include "ir/print.h"
 #include "ir/solve.h"
 
 typedef struct {
@@ -17,6 +18,48 @@ typedef struct {
     Accesses others; /* under the loop, to what the block shares with them */
     Dataflow flow;
 } Move;
+
+/* Whether each element that the reduction computes takes in all of its terms, once each. */
+static bool reduces_in_full(Schedule *s, Stmt *block)
+{
+    Context *cx = s->cx;
+    Access instances = instances_of(s, block);
+    Exprs reducing = reduce_loops(cx, block, instances.loops);
+    Rewriter renamed = {.cx = cx};
+    int outside = instances.loops.count;
+    for (int depth = 0; depth < instances.loops.count; depth++) {
+        const Expr *var = instances.loops.at[depth]->loop.var;
+        outside = depth < outside && position_in(reducing, var) >= 0 ? depth : outside;
+        if (depth >= outside && may_meet_across(cx, &instances, &instances, depth))
+            return false;
+        if (depth >= outside)
+            rewrite_as(&renamed, var, ex_loop_var(cx, "other", var->var->extent));
+    }
+    Exprs term = axis_vars(cx, block), bindings = indices_of(instances.element);
+    for (int i = 0; i < term.count; i++)
+        if (!block->block.axes.at[i].reduces)
+            term.at[i] = rewrite(&renamed, bindings.at[i]);
+    Access any = {.element = ex_load(cx, instances.element->buffer, term.at, NULL),
+                  .guard = rewrite(&renamed, instances.guard),
+                  .loops = FIRST(instances.loops, outside)};
+    return covers(cx, &instances, &any);
+}
+
+/* Its new loops may reach parts of its domain that its predicate or an if kept it from. */
+static void require_safe_domain(Schedule *s, Stmt *block)
+{
+    Context *cx = s->cx;
+    Accesses accesses = runs_whole_domain(s, block) ? (Accesses){0} : accesses_in(s, block->body);
+    EACH (access, accesses) {
+        Exprs indices = indices_of(access->element);
+        for (int d = 0; d < indices.count; d++)
+            if (!loads_from_memory(cx, indices.at[d]) &&
+                !implies(cx, access->guard,
+                         ix_within(cx, indices.at[d], access->element->buffer->shape[d])))
+                refuse("block '%s' skips part of its domain, where %s may be out of bounds",
+                       name_of(block), expr_text(cx, access->element));
+    }
+}
 
 static void require_movable(Move *m)
 {
@@ -30,6 +73,10 @@ static void require_movable(Move *m)
         refuse("block '%s' and loop '%s' are inside different blocks", name_of(m->block),
                name_of(m->loop));
     m->flow = note_dataflow(s, m->block);
+    require_safe_domain(s, m->block);
+    if (m->block->otherwise.count > 0 && !reduces_in_full(s, m->block))
+        refuse("the loops of the reduction '%s' skip or repeat terms, which new loops would not",
+               name_of(m->block));
     EACH (buffer, m->flow.outputs) {
         if ((*buffer)->scope == SCOPE_ARGUMENT && !m->is_consumer)
             refuse("block '%s' writes the argument '%s', all of which must be computed; move its "

@@ -255,23 +255,34 @@ static int64_t tune(const Tuner *t, Body body, Surroundings around)
     return steps;
 }
 
+/* Until lowering has placed them, all iterations share each temporary. */
+static void make_serial(Context *cx, Body body)
+{
+    Body all = body_flatten(cx, body);
+    EACH (stmt, all)
+        if ((*stmt)->kind == STMT_LOOP)
+            (*stmt)->loop.kind = LOOP_SERIAL;
+}
+
 void prepare_func(Context *cx, const Target *target, Func *func)
 {
     Schedule s = {.cx = cx, .func = func};
     bound_loop_variables(cx, func->body);
     check_bounds(&s);
     check_loop_kinds(&s);
-    if (target) {
-        note_aliased_states(&s);
-        Body blocks = blocks_in(cx, func->body);
-        EACH (block, blocks)
-            note_alignments(&s, *block);
-        EACH (stmt, func->body)
-            if ((*stmt)->kind == STMT_ALLOCATE)
-                note_carrying_loops(&s, *stmt);
+    if (!target) {
+        simplify_blocks(&s);
+        make_serial(cx, func->body);
+        return;
     }
+    note_aliased_states(&s);
+    Body blocks = blocks_in(cx, func->body);
+    EACH (block, blocks)
+        note_alignments(&s, *block);
+    EACH (stmt, func->body)
+        if ((*stmt)->kind == STMT_ALLOCATE)
+            note_carrying_loops(&s, *stmt);
     simplify_blocks(&s);
-    if (target)
-        tune(&(Tuner){&s, target}, func->body,
-             (Surroundings){.unroll_limit = unroll_limit_in(func->annotations, 0)});
+    tune(&(Tuner){&s, target}, func->body,
+         (Surroundings){.unroll_limit = unroll_limit_in(func->annotations, 0)});
 }
