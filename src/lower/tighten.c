@@ -7,6 +7,7 @@
 #include "lower/passes.h"
 
 #include "ir/index.h"
+#include "ir/solve.h"
 
 static Exprs guards_of(Context *cx, const Stmt *stmt)
 {
@@ -53,6 +54,8 @@ static Body tighten_loop(Context *cx, Stmt *loop, Exprs lanes)
     const Expr *var = loop->loop.var, *outside = ex_bool(cx, true);
     Exprs guards = guards_of(cx, loop->body.at[0]);
     EACH (guard, guards) {
+        if (loads_from_memory(cx, *guard)) /* the loop may change what it reads */
+            continue;
         const Expr *limit = depends_on_any(cx, *guard, lanes) ? NULL : limit_from(cx, *guard, var);
         if ((!limit && depends_on(cx, *guard, var)) || !guards_all(cx, loop->body, *guard))
             continue;
