@@ -31,7 +31,7 @@ def register_global_func(
 ) -> Any:
     """Register `f`, so that C can call it by name. It also works as a decorator, named or bare."""
     if callable(func_name):
-        func_name, f = func_name.__name__, func_name
+        return register_global_func(func_name.__name__, func_name, override)
     if f is None:
         return partial(register_global_func, func_name, override=override)
     if not callable(f):

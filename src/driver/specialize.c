@@ -51,7 +51,8 @@ static void add_scalar(Specializer *s, const Expr *declared)
 Func specialize_program(const Module *module, Variant *variant)
 {
     Context *cx = &variant->cx;
-    Specializer s = {.cx = cx, .host = &variant->host};
+    const Func *program = &module->program->func;
+    Specializer s = {.cx = cx, .host = &variant->host, .kernel.annotations = program->annotations};
     s.rewriter = (Rewriter){.cx = cx, .visit = move_load, .state = &s.moved};
     NodeSet symbols = {0};
     EACH (size, module->sizes)
@@ -69,7 +70,7 @@ Func specialize_program(const Module *module, Variant *variant)
     EACH (symbol, symbols.list)
         if ((*symbol)->op == OP_VAR && position_in(s.args, *symbol) < 0)
             pass(&s, (Param){.var = *symbol}, *symbol);
-    s.kernel.body = body_copy(cx, module->program->func.body);
+    s.kernel.body = body_copy(cx, program->body);
     body_rewrite(&s.rewriter, s.kernel.body);
     s.host->body = body_of(cx, stmt_new(cx, (Stmt){.kind = STMT_CALL, .call = {0, s.args}}));
     return s.kernel;

@@ -45,17 +45,37 @@ static const char *given_name(const Plan *plan, const Node *node)
 
 /* ---- Sizes ---- */
 
-/* The least value of `size` that one of the graph's checks might let through. */
-static int64_t least_allowed(Context *cx, const Expr *size, const Expr *condition)
+/* As large as every size can be while their products fit in 64 bits. */
+static int64_t large_size(const Plan *plan)
 {
-    if (condition->op != OP_LT || !depends_on(cx, condition, size))
-        return 0;
-    const Expr *margin = ix_sub(cx, condition->in[1], condition->in[0]);
-    const Expr *factor = ix_coefficient(cx, margin, size);
-    const Expr *rest = factor ? ix_sub(cx, margin, ix_mul(cx, factor, size)) : NULL;
-    if (!factor || !is_const(factor) || factor->min < 1 || !is_const(rest))
-        return margin->min == 0;
-    return ix_ceil_div(cx, ix_sub(cx, ix(cx, 1), rest), factor)->min;
+    return (int64_t)1 << (32 / plan->graph->sizes.count);
+}
+
+/* Whether the graph's checks provably pass if `size` is at least `least` and the rest are large. */
+static bool passes_checks(const Plan *plan, const Expr *size, int64_t least)
+{
+    Rewriter bounded = {.cx = plan->cx};
+    EACH (each, plan->graph->sizes) {
+        int64_t min = each->node->var == size ? least : large_size(plan);
+        rewrite_as(&bounded, each->node->var, ex_size_var(plan->cx, each->name, min, min));
+    }
+    EACH (check, plan->graph->checks)
+        if (!is_true(rewrite(&bounded, check->condition)))
+            return false;
+    return true;
+}
+
+static int64_t least_allowed(const Plan *plan, const Expr *size)
+{
+    int64_t low = 0, high = passes_checks(plan, size, 0) ? 0 : large_size(plan);
+    while (low < high) {
+        int64_t middle = (low + high) / 2;
+        if (passes_checks(plan, size, middle))
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
 }
 
 /* A program has no checks, so it keeps those of the graph as its sizes' lower bounds. */
@@ -64,14 +84,7 @@ static void add_sizes(Whole *w, const Plan *plan)
     Context *cx = w->translator.cx;
     EACH (size, plan->graph->sizes) {
         const Expr *var = size->node->var;
-        int64_t least = var->min;
-        EACH (check, plan->graph->checks) {
-            Exprs conditions = conjuncts_of(plan->cx, check->condition);
-            EACH (condition, conditions) {
-                int64_t allowed = least_allowed(plan->cx, var, *condition);
-                least = allowed > least ? allowed : least;
-            }
-        }
+        int64_t least = least_allowed(plan, var);
         const Expr *imported = ex_size_var(cx, unique_name(w, size->name), least,
                                            var->var->hint > least ? var->var->hint : least);
         rewrite_as(&w->importer, var, imported);

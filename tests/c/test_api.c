@@ -189,7 +189,8 @@ static void bad_calls_write_nothing(void)
     CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "(n,) with m = 2, n = 3", x, one, y, ARRAY(results + 6, 2));
     CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "'x' has shape (6,)", ARRAY(data, 6), one, y, sums);
     CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "'x' has shape (-2, 3)", ARRAY(data, -2, 3), one, y, sums);
-    CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "output 0 and output 1 overlap", x, one, y, ARRAY(results + 5, 3));
+    CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "output 0 and output 1 overlap", x, one, y,
+                     ARRAY(results + 5, 3));
     DLTensor *changed = odd.as.pointer;
     changed->strides = (int64_t[]){0, 1};
     CHECK_CALL_ERROR(PLAIT_ERR_VALUE, "output 0 overlaps itself", x, one, odd, sums);
@@ -221,6 +222,48 @@ static void a_failed_compile_can_be_retried(void)
     plait_release(module);
 }
 
+/* Counts its calls in `handle`, and fails at the third. */
+static int count_to_three(void *handle, const plait_any *args, int32_t count, plait_any *result)
+{
+    (void)result;
+    CHECK(count == 4 && args[0].type_index == PLAIT_DLTENSOR);
+    if (++*(int *)handle < 3)
+        return 0;
+    plait_set_error(PLAIT_ERR_LIMIT, "that makes three");
+    return -1;
+}
+
+static plait_status time_softmax(plait_module *module, int repeat, const char *preproc)
+{
+    float x[6] = {0}, y[6], sums[3];
+    const plait_registered *time = plait_find_function("module.time");
+    plait_any result = none, one = plait_int(1), zero = plait_int(0);
+    int failed = time->call(time->handle,
+                            ANYS({PLAIT_OBJECT, 0, {.pointer = module}}, one, plait_int(repeat),
+                                 zero, zero, zero, one, plait_int(100), plait_text(preproc),
+                                 ARRAY(x, 2, 3), one, ARRAY(y, 2, 3), ARRAY(sums, 3)),
+                            &result);
+    plait_release(result.as.pointer);
+    return failed ? plait_error_status() : PLAIT_OK;
+}
+
+static void the_timer_calls_registered_functions(void)
+{
+    int calls = 0;
+    char name[] = "test.count";
+    CHECK_OK(plait_register_function(name, count_to_three, NULL, false));
+    CHECK_ERROR(PLAIT_ERR_VALUE, "already registered",
+                plait_register_function(name, count_to_three, &calls, false));
+    CHECK_OK(plait_register_function(name, count_to_three, &calls, true));
+    name[0] = '\0';
+    plait_module *module = build_softmax("cpu");
+    CHECK_OK(time_softmax(module, 2, "cache_flush_cpu_non_first_arg"));
+    CHECK_OK(time_softmax(module, 2, "test.count"));
+    CHECK_ERROR(PLAIT_ERR_LIMIT, "that makes three", time_softmax(module, 2, "test.count"));
+    CHECK(calls == 3);
+    plait_release(module);
+}
+
 int main(void)
 {
     threads_share_a_module("cpu");
@@ -231,5 +274,6 @@ int main(void)
     bad_ops_leave_the_graph_usable();
     bad_calls_write_nothing();
     a_failed_compile_can_be_retried();
+    the_timer_calls_registered_functions();
     graph = NULL; /* so that a sanitizer sees anything that is still held as leaked */
 }
