@@ -206,6 +206,14 @@ BODIES = {
         """,
         2 * np.maximum(A, 0).cumsum() + (A > 0).cumsum(),
     ),
+    "variable in some lanes": (
+        "for i in T.vectorized(20):\n x = T.float32(i)\n if A[i] > 0:\n  x = A[i]\n B[i] = x",
+        np.where(A > 0, A, N),
+    ),
+    "variable as an index": (
+        "for i in T.vectorized(20):\n k = 0\n if A[i] > 0:\n  k = 19 - i\n B[i] = A[k]",
+        A[(19 - N) * (A > 0)],
+    ),
     "swap": (
         """
         for i in range(20):

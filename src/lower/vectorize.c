@@ -24,6 +24,7 @@ typedef struct {
     const Stmt *loop;
     int lanes, copies;
     LIST(Reduction) reductions;
+    Map blended; /* registers whose stores keep the lanes that are masked off */
 } Vectorizer;
 
 static const Expr *new_register(Vectorizer *v, Body *body, const Buffer *like)
@@ -79,7 +80,8 @@ static Body widen_store(Vectorizer *v, Widener *w, int copy, const Stmt *scalar)
         bool in_register = accumulates || targets.at[i]->buffer->scope == SCOPE_REGISTER;
         targets.at[i] = in_register ? widen(w, targets.at[i]) : widen_target(w, targets.at[i]);
         values.at[i] = widen_fully(w, values.at[i]);
-        if (in_register && store->store.reducer)
+        if (in_register &&
+            (store->store.reducer || map_get(&v->blended, scalar->store.targets.at[i]->buffer)))
             values.at[i] = ex_select(cx, w->mask, values.at[i], targets.at[i]);
     }
     if (targets.at[0]->op != OP_LOAD)
@@ -128,6 +130,40 @@ static Body widen_if(Vectorizer *v, Widener *copies, int count, const Stmt *stmt
     return body;
 }
 
+static int count_assignments(Context *cx, Body body, const Buffer *buffer)
+{
+    int count = 0;
+    Body all = body_flatten(cx, body);
+    EACH (stmt, all)
+        if ((*stmt)->kind == STMT_STORE && !(*stmt)->store.reducer)
+            EACH (target, (*stmt)->store.targets)
+                count += (*target)->buffer == buffer;
+    return count;
+}
+
+/* Whether a store in `scope` may replace only some lanes of what another one left. */
+static bool is_replaced_in_part(const Vectorizer *v, Body scope, const Buffer *buffer)
+{
+    Context *cx = v->cx;
+    Body all = body_flatten(cx, scope);
+    EACH (stmt, all)
+        if ((*stmt)->kind == STMT_IF && depends_on(cx, (*stmt)->condition, v->loop->loop.var) &&
+            count_assignments(cx, body_of(cx, *stmt), buffer) > 0)
+            return count_assignments(cx, scope, buffer) > 1;
+    return false;
+}
+
+static void widen_register(Vectorizer *v, Widener *w, Body *wide, Buffer *buffer, Body scope)
+{
+    Context *cx = v->cx;
+    const Expr *vector = new_register(v, wide, buffer);
+    widen_as(w, ex_load(cx, buffer, NULL, NULL), vector);
+    if (is_replaced_in_part(v, scope, buffer)) {
+        map_put(&cx->arena, &v->blended, buffer, buffer);
+        PUSH(&cx->arena, *wide, stmt_store(cx, vector, ex_const(cx, vector->type, 0)));
+    }
+}
+
 /* Copies are interleaved statement by statement, and share the loops inside. */
 static Body widen_body(Vectorizer *v, Widener *copies, int count, Body body)
 {
@@ -147,8 +183,7 @@ static Body widen_body(Vectorizer *v, Widener *copies, int count, Body body)
             if (stmt->kind == STMT_STORE) {
                 body_extend(cx, &wide, widen_store(v, w, (int)(w - copies), stmt));
             } else if (stmt->kind == STMT_ALLOCATE) {
-                const Expr *scalar = ex_load(cx, stmt->allocate.buffer, NULL, NULL);
-                widen_as(w, scalar, new_register(v, &wide, scalar->buffer));
+                widen_register(v, w, &wide, stmt->allocate.buffer, body);
             } else if (stmt->kind == STMT_PREFETCH) {
                 const Expr *element = substitute(cx, stmt->prefetch, w->var, w->first);
                 PUSH(&cx->arena, wide,

@@ -31,9 +31,19 @@ typedef struct {
     const Expr *start, *step;
 } Ramp;
 
+/* Whether `e` reads a register that has a value for each lane. */
+static bool reads_lanes(const Widener *w, const Expr *e)
+{
+    Exprs nodes = w->given.count > 0 ? nodes_of(w->cx, e) : (Exprs){0};
+    EACH (node, nodes)
+        if (map_get(&w->given, *node))
+            return true;
+    return false;
+}
+
 static bool as_ramp(const Widener *w, const Expr *index, Ramp *ramp)
 {
-    if (!w->var)
+    if (!w->var || reads_lanes(w, index))
         return false;
     ramp->step = ix_coefficient(w->cx, index, w->var);
     ramp->start = substitute(w->cx, index, w->var, w->first);
@@ -131,8 +141,12 @@ static const Expr *widen_index_use(Widener *w, const Expr *e)
         return ramp_vector(w, ramp, INDEX);
     if (e->arity == 0 || e->in[0]->type.dtype != INDEX)
         return NULL;
-    if (e->op == OP_CONVERT && as_ramp(w, e->in[0], &ramp))
-        return ramp_vector(w, ramp, e->type.dtype);
+    if (e->op == OP_CONVERT && as_ramp(w, e->in[0], &ramp)) {
+        Dtype counted = e->type.dtype;
+        if (dtype_is(counted, KIND_FLOAT))
+            counted = e->in[0]->min >= INT32_MIN && e->in[0]->max <= INT32_MAX ? I32 : I64;
+        return ex_retype(w->cx, OP_CONVERT, e->type.dtype, ramp_vector(w, ramp, counted));
+    }
     if (e->op == OP_LT && as_ramp(w, ix_sub(w->cx, e->in[0], e->in[1]), &ramp))
         return ramp_is_negative(w, ramp);
     return NULL;
@@ -146,7 +160,7 @@ static const Expr *widen_anew(Widener *w, const Expr *e)
                   (e->arity > 0 && e->in[0]->type.dtype == INDEX)) &&
                  depends_on(cx, e, w->var);
     if (e->op == OP_LOAD)
-        return moves ? widen_load(w, e) : e;
+        return moves || (w->var && reads_lanes(w, e)) ? widen_load(w, e) : e;
     const Expr *special = moves ? widen_index_use(w, e) : NULL;
     if (special)
         return special;
