@@ -50,9 +50,10 @@ static void check_scalar(Binding *binding, const Parameter *param, const plait_a
              dtype_name(param->dtype == INDEX ? I64 : param->dtype));
     if (!is_counter(binding->module, param))
         return;
-    if (param->dtype == INDEX && arg->as.integer < param->var->min)
-        fail(PLAIT_ERR_VALUE, "%s is %" PRId64 "; as a size, it must be at least %" PRId64,
-             param->title, arg->as.integer, param->var->min);
+    int64_t value = arg->as.integer, min = param->var->min, max = param->var->max;
+    if (param->dtype == INDEX && (value < min || value > max))
+        fail(PLAIT_ERR_VALUE, "%s is %" PRId64 "; it must be at %s %" PRId64, param->title, value,
+             value < min ? "least" : "most", value < min ? min : max);
     assign_value(&binding->cx.arena, &binding->layouts.sizes, param->var,
                  number_as(param->dtype, arg));
 }

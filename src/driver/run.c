@@ -102,6 +102,7 @@ static plait_status run_calls(const Binding *binding, plait_word *sources, int c
     plait_status status = PLAIT_OK;
     for (int i = 0; i < binding->calls.count && status == PLAIT_OK; i++)
         status = run_call(&binding->calls.at[i], sources, job);
+    sources[count].pointer = NULL;
     if (workspace != on_stack)
         plait_free(workspace, bytes);
     count_events(LAUNCHES, binding->calls.count);

@@ -24,12 +24,12 @@ typedef struct {
     LIST(Param) slot_params;
     Exprs slot_args;
     LIST(View) views;
-} Kernel;
+} KernelTranslator;
 
 /* ---- Slots ---- */
 
 /* The name tells what the function may assume of the value, so that its text tells too. */
-static const Expr *slot_variable(Kernel *k, const Expr *value, int slot)
+static const Expr *slot_variable(KernelTranslator *k, const Expr *value, int slot)
 {
     Arena *arena = &k->cx->arena;
     if (value->type.dtype != INDEX)
@@ -39,7 +39,7 @@ static const Expr *slot_variable(Kernel *k, const Expr *value, int slot)
     return ex_size_var(k->cx, name, known ? known - 1 : INT64_MIN, estimate(k->host, value));
 }
 
-static const Expr *new_slot(Kernel *k, const Expr *value)
+static const Expr *new_slot(KernelTranslator *k, const Expr *value)
 {
     int slot = k->slots.count;
     PUSH(&k->host->arena, k->slots, value);
@@ -52,7 +52,7 @@ static const Expr *new_slot(Kernel *k, const Expr *value)
 }
 
 /* Equal values share a slot, so that the kernel knows them to be equal. */
-static const Expr *slot_for(Kernel *k, const Expr *value)
+static const Expr *slot_for(KernelTranslator *k, const Expr *value)
 {
     if (value->type.dtype == INDEX && value->min >= -1 && value->max <= 1 && is_const(value))
         return ix(k->cx, (int64_t)value->bits);
@@ -66,7 +66,7 @@ static const Expr *slot_for(Kernel *k, const Expr *value)
 
 static const Expr *lift_slot(Translator *t, const Expr *value)
 {
-    return slot_for((Kernel *)t, value);
+    return slot_for((KernelTranslator *)t, value);
 }
 
 /* ---- Buffers ---- */
@@ -77,7 +77,7 @@ static bool same_exprs(Exprs a, Exprs b)
            (a.count == 0 || memcmp(a.at, b.at, (size_t)a.count * sizeof *a.at) == 0);
 }
 
-static Buffer *buffer_for(Kernel *k, View view, const char *kind)
+static Buffer *buffer_for(KernelTranslator *k, View view, const char *kind)
 {
     EACH (known, k->views)
         if (known->first == view.first && same_exprs(known->extents, view.extents) &&
@@ -98,7 +98,7 @@ static Buffer *buffer_for(Kernel *k, View view, const char *kind)
  * affine in them stays one flat index. */
 static const Expr *access_view(Translator *t, const Expr *load, const Expr *mask, bool writes)
 {
-    Kernel *k = (Kernel *)t;
+    KernelTranslator *k = (KernelTranslator *)t;
     Buffer *buffer = load->buffer;
     const Expr *address = load->in[LOAD_INDICES];
     Context *host = k->host;
@@ -142,14 +142,14 @@ static StageNames name_stage(Translator *t, int position)
 
 Translation translate_group(Context *cx, const Plan *plan, const Group *group, const bool *pinned)
 {
-    Kernel k = {.translator = {.cx = cx,
-                               .plan = plan,
-                               .lift_fixed = lift_slot,
-                               .lift_access = access_view,
-                               .name_stage = name_stage},
-                .cx = cx,
-                .host = plan->cx,
-                .pinned = pinned};
+    KernelTranslator k = {.translator = {.cx = cx,
+                                         .plan = plan,
+                                         .lift_fixed = lift_slot,
+                                         .lift_access = access_view,
+                                         .name_stage = name_stage},
+                          .cx = cx,
+                          .host = plan->cx,
+                          .pinned = pinned};
     Exprs extents = {0};
     EACH (axis, group->shared)
         PUSH(&cx->arena, extents, new_slot(&k, extent_value(plan, *axis)));
