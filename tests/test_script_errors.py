@@ -73,6 +73,7 @@ BODIES = [
 ]
 SIGNATURES = [
     ("«A»", "the parameter 'A' needs a type"),
+    ("«s: T.int8», s: T.int8", "two parameters are named 's'"),
     ("«a: T.handle»", "the handle 'a' has no buffer"),
     ("s: T.int32 = «3»", "have no defaults"),
     ('«A: T.Buffer(("n +",))»', "'n \\+' is no size"),

@@ -13,7 +13,7 @@ from scripts import check, floats, parse, reparsed
 # Each is printed as it is written.
 PRINTED = {
     "tiles": """\
-@T.prim_func
+@T.prim_func(s_tir=True)
 def f(A: T.Buffer(("n", 100), "float32"), \
 B: T.Buffer(("n * 2 + 1",), "int8", strides=("s",)), k: T.int32):
     T.func_attr({"tirx.noalias": True})
@@ -34,13 +34,13 @@ B: T.Buffer(("n * 2 + 1",), "int8", strides=("s",)), k: T.int32):
         T.prefetch(A[i + 8, 0])
         B[(i * n + k - 3) % 5] = T.stream(T.Cast("int8", S[n - i - 1]))""",
     "root": """\
-@T.prim_func
+@T.prim_func(s_tir=True)
 def f(A: T.Buffer((4,), "int32")):
     with T.sblock("root"):
         T.sblock_attr({"pragma_auto_unroll_max_step": 16})
         A[A[0]] = A[T.index(A[1]) * 2]""",
     "values": """\
-@T.prim_func(private=True)
+@T.prim_func(private=True, s_tir=True)
 def main(A: T.Buffer((9,), "float32"), U: T.Buffer((), "uint64"), flag: T.bool):
     for i in range(9):
         x0 = T.exp(T.fma(A[i], T.float32(0.1), T.float32("-inf")))
@@ -50,7 +50,7 @@ def main(A: T.Buffer((9,), "float32"), U: T.Buffer((), "uint64"), flag: T.bool):
         elif flag:
             A[i], U[()] = T.masked(A[i - 1], i > 0), ~U[()] & T.uint64(18446744073709551614)
         else:
-            A[i] = T.float32(0.0)
+            A[i] = T.min_value("float32")
         for j in range(i // 2):
             T.evaluate(0)""",
 }

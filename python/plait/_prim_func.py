@@ -154,8 +154,8 @@ class PrimFunc(Attributed):
         if symbol == name and is_identifier(name):
             del attrs["global_symbol"]
         definition = _print(self.program, name, attrs_line("T.func_attr", attrs), int(style))
-        decorator = "@T.prim_func(private=True)" if symbol is None else "@T.prim_func"
-        return [decorator, *definition.split("\n")[:-1]]
+        options = "private=True, s_tir=True" if symbol is None else "s_tir=True"  # as TVM needs
+        return [f"@T.prim_func({options})", *definition.split("\n")[:-1]]
 
 
 def _sizes(buffer: Buffer, like: Any) -> list[tuple[str, int]]:

@@ -3,7 +3,7 @@
 
 #include "ir/print.h"
 #include "script/arrange.h"
-#include "script/describe.h"
+#include "script/intrinsics.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -57,6 +57,12 @@ static void write_const(Writer *w, const Expr *e)
     if (dtype == INDEX || dtype == I32) {
         text_add(&w->text, "%" PRId64, (int64_t)e->bits);
         return;
+    }
+    for (int greatest = 0; greatest < 2 && dtype_is(dtype, KIND_FLOAT); greatest++) {
+        if (e == typed_limit(w->printer->cx, dtype, greatest).expr) {
+            text_add(&w->text, "T.%s_value(\"%s\")", greatest ? "max" : "min", dtype_name(dtype));
+            return;
+        }
     }
     text_add(&w->text, "T.%s(", dtype_name(dtype));
     if (dtype_is(dtype, KIND_FLOAT))

@@ -240,7 +240,7 @@ Typed call_intrinsic(Context *cx, const char *name, const Typed *in, int count)
             return compositions[i].compose(cx, in);
         }
     }
-    for (Op op = OP_ADD; op < OP_COUNT; op++) {
+    for (int op = OP_ADD; op < OP_COUNT; op++) {
         if (!op_is(op, MACHINE) && strcmp(op_info[op].text, name) == 0) {
             require_arity(name, op_info[op].arity, count);
             return typed_op(cx, op, in);

@@ -38,8 +38,9 @@ const char *declare_name(Names *names, const void *thing, const char *wish)
     const char *stem =
         names->anonymous ? format(arena, "_%d", position) : as_identifier(arena, wish);
     Name name = {stem, position};
-    for (int suffix = 1; map_text_get(&names->taken, name.identifier); suffix++)
-        name.identifier = format(arena, "%s_%d", stem, suffix);
+    /* After a few tries the position serves, so that many namesakes take linear time. */
+    for (int tries = 1; map_text_get(&names->taken, name.identifier); tries++)
+        name.identifier = format(arena, "%s_%d", stem, tries < 10 ? tries : position + tries);
     set_taken(names, name.identifier, true);
     PUSH(arena, names->in_scope, name.identifier);
     map_put(arena, &names->of_things, thing, arena_copy(arena, &name, sizeof name));

@@ -80,7 +80,7 @@ static Reducer *extreme_with_position(Context *cx, const Stmt *store)
         !dtype_is(position_dtype, KIND_INT) || state.at[0]->buffer == state.at[1]->buffer)
         return NULL;
     const Expr *terms[] = {values.at[0]->in[1], values.at[1]->in[1]};
-    for (Op op = OP_MIN; op <= OP_MAX; op++) {
+    for (int op = OP_MIN; op <= OP_MAX; op++) {
         Reducer *reducer = position_reducer(cx, op, dtype, position_dtype);
         Exprs merged = reducer_merge(cx, reducer, state.at, terms);
         if (merged.at[0] == values.at[0] && merged.at[1] == values.at[1])

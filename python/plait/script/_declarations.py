@@ -41,6 +41,8 @@ class Declarer(Evaluator):
         """From each parameter and its type. Scalars come first, since shapes may name them."""
         names = self.scopes[0]
         for node, kind in sorted(params, key=lambda param: not isinstance(param[1], DType)):
+            if sum(node.arg == other.arg for other, _ in params) > 1:
+                raise self.source.error(node, f"two parameters are named '{node.arg}'")
             try:
                 names[node.arg] = self._parameter(node.arg, kind)
             except Exception as error:
