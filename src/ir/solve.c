@@ -6,8 +6,8 @@
 
 #include <stdlib.h>
 
-/* Each pair of products that is compared triples the work. */
-enum { MAX_PRODUCT_PAIRS = 4 };
+/* Each pair of products that is compared triples the work, and each choice may double it. */
+enum { MAX_PRODUCT_PAIRS = 4, MAX_CASES = 200 };
 
 bool loads_from_memory(Context *cx, const Expr *e)
 {
@@ -28,14 +28,23 @@ static int64_t split_term(const Expr *term, const Expr **product)
 
 /* ---- From expressions to linear constraints ---- */
 
+/* One of the two operands of `e` decides it: as the extreme, or by being as `holds` says. */
+typedef struct {
+    const Expr *e;
+    bool holds;
+} Choice;
+
 typedef struct {
     Context *cx;
     Arena *arena;
     Exprs unknowns; /* every product and atom; unknown i + 1 is unknowns[i] */
     Constraints constraints;
+    LIST(Choice) choices;
+    int cases;
 } Problem;
 
 static void constrain(Problem *p, const Expr *e, bool is_equality);
+static void assume(Problem *p, const Expr *condition, bool holds);
 
 static void require_order(Problem *p, const Expr *low, const Expr *high, int64_t gap)
 {
@@ -56,6 +65,13 @@ static void define(Problem *p, const Expr *e)
         require_order(p, whole, e->in[0], 0);
         if (e->in[1]->min > 0)
             require_order(p, e->in[0], ix_add(cx, whole, e->in[1]), 1);
+        if (!is_const(e->in[1]) && e->min >= 0) { /* the quotient is 0, or else at least 1 */
+            const Expr *is_zero =
+                ex_and(cx, ix_less(cx, e, ix(cx, 1)), ix_less(cx, whole, ix(cx, 1)));
+            const Expr *is_more = ex_and(cx, ix_less(cx, ix(cx, 0), e),
+                                         ix_less(cx, e->in[1], ix_offset(cx, whole, 1)));
+            assume(p, ex_binary(cx, OP_OR, is_zero, is_more), true);
+        }
     } else if (e->op == OP_MOD) {
         const Expr *whole = ix_mul(cx, ix_div(cx, e->in[0], e->in[1]), e->in[1]);
         constrain(p, ix_sub(cx, ix_add(cx, whole, e), e->in[0]), true);
@@ -63,6 +79,7 @@ static void define(Problem *p, const Expr *e)
     } else if (e->op == OP_MIN || e->op == OP_MAX) {
         for (int i = 0; i < 2; i++)
             require_order(p, e->op == OP_MIN ? e : e->in[i], e->op == OP_MIN ? e->in[i] : e, 0);
+        PUSH(p->arena, p->choices, (Choice){e, true});
     }
 }
 
@@ -92,6 +109,8 @@ static void assume(Problem *p, const Expr *condition, bool holds)
     } else if (condition->op == (holds ? OP_AND : OP_OR)) {
         assume(p, condition->in[0], holds);
         assume(p, condition->in[1], holds);
+    } else if (condition->op == OP_AND || condition->op == OP_OR) {
+        PUSH(p->arena, p->choices, (Choice){condition, holds});
     } else if (is_const(condition) && is_true(condition) != holds) {
         constrain(p, ix(p->cx, -1), false);
     } else if (condition->arity == 2 && condition->in[0]->type.dtype == INDEX &&
@@ -145,6 +164,31 @@ static bool is_feasible(Problem *p, ProductPairs pairs)
     return false;
 }
 
+/* ---- Choices ---- */
+
+static bool has_feasible_case(Problem *p, int next)
+{
+    int constraints = p->constraints.count, unknowns = p->unknowns.count;
+    int choices = p->choices.count;
+    if (next == choices || ++p->cases > MAX_CASES)
+        return is_feasible(p, product_pairs(p));
+    if (!is_feasible(p, (ProductPairs){0}))
+        return false;
+    Choice choice = p->choices.at[next];
+    for (int side = 0; side < 2; side++) {
+        if (choice.e->type.dtype == INDEX)
+            constrain(p, ix_sub(p->cx, choice.e, choice.e->in[side]), true);
+        else
+            assume(p, choice.e->in[side], choice.holds);
+        if (has_feasible_case(p, next + 1))
+            return true;
+        p->constraints.count = constraints;
+        p->unknowns.count = unknowns;
+        p->choices.count = choices;
+    }
+    return false;
+}
+
 bool may_hold(Context *cx, const Expr *condition, Exprs zeros)
 {
     Problem p = {.cx = cx, .arena = &cx->arena};
@@ -152,7 +196,7 @@ bool may_hold(Context *cx, const Expr *condition, Exprs zeros)
     EACH (zero, zeros)
         if (!loads_from_memory(cx, *zero))
             constrain(&p, *zero, true);
-    return is_feasible(&p, product_pairs(&p));
+    return has_feasible_case(&p, 0);
 }
 
 bool implies(Context *cx, const Expr *given, const Expr *claim)
@@ -165,6 +209,16 @@ bool implies(Context *cx, const Expr *given, const Expr *claim)
             return false;
     }
     return true;
+}
+
+const Expr *without_truisms(Context *cx, const Expr *condition)
+{
+    Exprs conjuncts = conjuncts_of(cx, condition);
+    const Expr *rest = ex_bool(cx, true);
+    EACH (each, conjuncts)
+        if (!implies(cx, ex_bool(cx, true), *each))
+            rest = ex_and(cx, rest, *each);
+    return rest;
 }
 
 /* ---- Inverting ---- */
@@ -286,4 +340,15 @@ const Expr *extreme_over(Context *cx, const Expr *e, Body loops, bool greatest)
     for (int i = loops.count - 1; i >= 0 && e; i--)
         e = extreme_along(cx, e, loops.at[i], greatest);
     return e;
+}
+
+const Expr *limit_from(Context *cx, const Expr *condition, const Expr *var)
+{
+    if (condition->op != OP_LT || condition->in[0]->type.dtype != INDEX)
+        return NULL;
+    const Expr *excess = ix_sub(cx, condition->in[0], condition->in[1]);
+    const Expr *step = ix_coefficient(cx, excess, var);
+    if (!step || step->min < 1)
+        return NULL;
+    return ix_ceil_div(cx, ix_sub(cx, ix_mul(cx, step, var), excess), step);
 }

@@ -192,6 +192,17 @@ Body body_copy(Context *cx, Body body)
     return copy;
 }
 
+void drop_prefetches(Body *body, const Buffer *buffer)
+{
+    for (int i = body->count - 1; i >= 0; i--) {
+        Stmt *stmt = body->at[i];
+        if (stmt->kind == STMT_PREFETCH && stmt->prefetch->buffer == buffer)
+            body_remove(body, i);
+        drop_prefetches(&stmt->body, buffer);
+        drop_prefetches(&stmt->otherwise, buffer);
+    }
+}
+
 Stmt *copy_nest(Context *cx, Body loops, Stmt *stmt, const char *suffix)
 {
     Rewriter rewriter = {.cx = cx};
@@ -200,6 +211,7 @@ Stmt *copy_nest(Context *cx, Body loops, Stmt *stmt, const char *suffix)
         const char *name = format(&cx->arena, "%s%s", (*loop)->loop.var->var->name, suffix);
         Stmt *copy = stmt_loop(cx, ex_loop_var(cx, name, (*loop)->loop.extent), (Body){0});
         copy->loop.kind = (*loop)->loop.kind;
+        copy->loop.thread = (*loop)->loop.thread;
         rewrite_as(&rewriter, (*loop)->loop.var, copy->loop.var);
         if (innermost)
             innermost->body = body_of(cx, copy);

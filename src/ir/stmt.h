@@ -191,6 +191,8 @@ void body_insert(Context *cx, Body *body, int position, Stmt *stmt);
 void body_remove(Body *body, int position);
 void body_extend(Context *cx, Body *body, Body more);
 
+void drop_prefetches(Body *body, const Buffer *buffer);
+
 /* A deep copy. It shares variables and buffers with the original. */
 Stmt *stmt_copy(Context *cx, const Stmt *stmt);
 Body body_copy(Context *cx, Body body);

@@ -9,6 +9,8 @@
 #include "ir/index.h"
 #include "ir/solve.h"
 
+#include <stdlib.h>
+
 enum { STACK_BUDGET = 48 << 10, CACHE_LINE = 64 };
 
 typedef struct {
@@ -20,10 +22,14 @@ typedef struct {
 typedef LIST(Use) Uses;
 
 typedef struct {
+    const Expr *from, *to;
+} Move;
+
+typedef struct {
     Context *cx;
     Map uses;        /* by buffer */
     Map stack_bytes; /* by launch */
-    Rewriter moved;
+    LIST(Move) moves;
 } Placer;
 
 static void find_uses(Placer *p, Body body, Use here)
@@ -207,9 +213,13 @@ static void place(Placer *p, Body *root, const Stmt *wanted, const char *name, U
         const Expr *indices[old->rank + 1];
         for (int d = 0; d < old->rank; d++)
             indices[d] = ix_sub(cx, use->element->in[LOAD_INDICES + d], window.starts[d]);
-        rewrite_as(&p->moved, use->element,
-                   ex_load(cx, buffer, indices, use->element->in[LOAD_MASK]));
+        PUSH(&cx->arena, p->moves,
+             (Move){use->element, ex_load(cx, buffer, indices, use->element->in[LOAD_MASK])});
     }
+    Body all = depth == 0 ? body_flatten(cx, *root) : (Body){0};
+    EACH (stmt, all)
+        if ((*stmt)->kind == STMT_PREFETCH && (*stmt)->prefetch->buffer == old)
+            (*stmt)->prefetch = ex_load(cx, buffer, (*stmt)->prefetch->in + LOAD_INDICES, NULL);
     Stmt *allocate = stmt_allocate(cx, buffer);
     if (depth > 0 && !is_single)
         choose_memory(p, allocate, uses.at[0].around.at[0]);
@@ -241,10 +251,27 @@ static void place_slices(Placer *p, Body *root, const Stmt *wanted, const char *
     }
 }
 
+static int compare_ages(const void *a, const void *b)
+{
+    uint32_t ours = ((const Move *)a)->from->id, theirs = ((const Move *)b)->from->id;
+    return (ours > theirs) - (ours < theirs);
+}
+
+/* The oldest first, since one temporary may be in the index or the mask of another. */
+static void apply_moves(Placer *p, Body body)
+{
+    Rewriter moved = {.cx = p->cx};
+    if (p->moves.count > 0)
+        qsort(p->moves.at, (size_t)p->moves.count, sizeof(Move), compare_ages);
+    EACH (move, p->moves)
+        rewrite_as(&moved, move->from, rewrite(&moved, move->to));
+    body_rewrite(&moved, body);
+}
+
 void place_buffers(Context *cx, const Target *target, Func *func)
 {
     (void)target;
-    Placer p = {.cx = cx, .moved = {.cx = cx}};
+    Placer p = {.cx = cx};
     Body old = func->body;
     func->body = (Body){0};
     EACH (stmt, old) {
@@ -259,6 +286,8 @@ void place_buffers(Context *cx, const Target *target, Func *func)
             (*stmt)->kind == STMT_ALLOCATE ? map_get(&p.uses, (*stmt)->allocate.buffer) : NULL;
         if (uses && uses->count > 0)
             place_slices(&p, &func->body, *stmt, (*stmt)->allocate.buffer->name, *uses, 0);
+        if (uses) /* one that has sunk is in cache already */
+            drop_prefetches(&func->body, (*stmt)->allocate.buffer);
     }
-    body_rewrite(&p.moved, func->body);
+    apply_moves(&p, func->body);
 }

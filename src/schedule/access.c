@@ -80,6 +80,30 @@ static Access enter(Context *cx, Access around, Stmt *stmt)
     return around;
 }
 
+static bool always_stores(Body body, const Expr *target)
+{
+    EACH (each, body) {
+        const Stmt *stmt = *each;
+        if (stmt->kind == STMT_STORE ? position_in(stmt->store.targets, target) >= 0
+                                     : stmt->kind == STMT_IF && always_stores(stmt->body, target) &&
+                                           always_stores(stmt->otherwise, target))
+            return true;
+    }
+    return false;
+}
+
+/* What both branches store is written by the end of the if, whatever its condition. */
+static void add_sure_writes(Walker *w, Access around, Stmt *branch)
+{
+    around.order = w->order++;
+    EACH (stmt, branch->body)
+        for (int i = 0; (*stmt)->kind == STMT_STORE && i < (*stmt)->store.targets.count; i++) {
+            around.stmt = *stmt;
+            if (always_stores(branch->otherwise, (*stmt)->store.targets.at[i]))
+                add_access(w, around, (*stmt)->store.targets.at[i], true);
+        }
+}
+
 static void walk(Walker *w, Body body, Access around)
 {
     Context *cx = w->s->cx;
@@ -96,8 +120,10 @@ static void walk(Walker *w, Body body, Access around)
         Access inside = enter(cx, around, stmt), otherwise = inside;
         if (stmt->kind == STMT_BLOCK && stmt->otherwise.count > 0) {
             /* An init runs even where its reduce loops leave nothing to add. */
-            const Expr *predicate =
-                conjuncts_without(cx, stmt->block.predicate, reduce_loops(cx, stmt, around.loops));
+            Exprs reducing = reduce_loops(cx, stmt, around.loops);
+            const Expr *predicate = stmt->block.predicate;
+            if (starts_at_origin(cx, stmt, reducing))
+                predicate = conjuncts_without(cx, predicate, reducing);
             otherwise.guard = ex_and(cx, around.guard, bound(&around, predicate));
             otherwise.in_init = true;
         }
@@ -108,6 +134,8 @@ static void walk(Walker *w, Body body, Access around)
         }
         walk(w, stmt->otherwise, otherwise);
         walk(w, stmt->body, inside);
+        if (stmt->kind == STMT_IF)
+            add_sure_writes(w, around, stmt);
     }
 }
 
@@ -183,10 +211,9 @@ void widen_range(Context *cx, Interval *range, const Expr *e, const Access *acce
     *range = (Interval){low, ix_sub(cx, high, low)};
 }
 
-Interval settle_range(Context *cx, Interval range, const Access *access, const Expr *limit)
+Interval settle_range(Context *cx, Interval range, Exprs outer, const Expr *limit)
 {
     Interval all = {ix(cx, 0), limit};
-    Exprs outer = loop_vars(cx, access->loops);
     if (loads_from_memory(cx, range.extent))
         return all;
     /* Such an extent comes of dividing a fused loop, and is mostly small. */

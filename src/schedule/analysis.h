@@ -35,6 +35,12 @@ Place place_of(Schedule *s, const Stmt *stmt);
 /* How many loops are around it, through any blocks. */
 int loop_depth(Schedule *s, const Stmt *stmt);
 
+/* The body or the init of its nearest block, whichever holds it; else the function's body. */
+Body *scope_body(Schedule *s, const Stmt *stmt);
+
+/* Those of the loops, and the axes of the blocks. */
+Exprs variables_around(Schedule *s, const Stmt *stmt);
+
 int position_of(Body body, const Stmt *stmt);               /* or -1 */
 bool contains(Context *cx, Stmt *outer, const Stmt *inner); /* or is */
 
@@ -78,6 +84,7 @@ Stmt *nest_over(Context *cx, Stmt *block, const Interval *ranges, const char *pr
 /* A block with the axes v0, v1, ... over `shape`, as yet unbound and empty. */
 Stmt *block_over(Context *cx, const char *name, const Expr *const *shape, int rank);
 
+int allocation_count(const Schedule *s); /* they open the function */
 Buffer *new_temporary(Schedule *s, const char *name, Type type, Exprs shape, const char *storage);
 void drop_buffer(Schedule *s, const Buffer *buffer);
 
@@ -133,8 +140,8 @@ bool is_own_state(const Access *access);
 void widen_range(Context *cx, Interval *range, const Expr *e, const Access *access, int depth,
                  const Expr *limit);
 
-/* The range with an extent that no loop around `access` changes. */
-Interval settle_range(Context *cx, Interval range, const Access *access, const Expr *limit);
+/* The range with an extent that none of `outer` changes. */
+Interval settle_range(Context *cx, Interval range, Exprs outer, const Expr *limit);
 
 /* ---- dependence.c ---- */
 
@@ -156,11 +163,15 @@ bool may_follow(Context *cx, const Access *a, const Access *b, int depth);
 /* Whether `write` is sure to have written the element of `read`, in the same iteration of the
  * loops that they share. */
 bool covers(Context *cx, const Access *write, const Access *read);
+bool cover_together(Context *cx, Accesses writes, const Access *read);
 
 /* A condition under which the loops of `write`, from `depth` on, write the element at `indices`. */
 const Expr *when_writing(Context *cx, const Access *write, int depth, Exprs indices);
 
 /* ---- dataflow.c ---- */
+
+/* Its reduce axes are all 0 in the first iteration of its reduce loops, which move nothing else. */
+bool starts_at_origin(Context *cx, const Stmt *block, Exprs reducing);
 
 /* Why the block's init cannot run once before `loop`, or NULL. With `loop` NULL, before its
  * outermost reduce loop. */
@@ -173,6 +184,7 @@ void require_unwritten(Schedule *s, const Buffer *buffer);
 
 /* Whether every read of the temporary comes after a write of its element. */
 bool is_covered(Schedule *s, const Buffer *buffer);
+bool reads_are_covered(Schedule *s, const Buffer *buffer, const Stmt *block);
 
 /* How many of the loops around all its uses could each have their own copy of it. */
 int private_depth(Schedule *s, const Buffer *buffer);
@@ -184,6 +196,7 @@ void require_definition(Schedule *s, Stmt *block);
 void require_final_values(Schedule *s, const Buffer *buffer, Stmt *block);
 
 bool runs_whole_domain(Schedule *s, Stmt *block);
+bool runs_wherever(Schedule *s, Stmt *block, const Expr *condition); /* on its axes */
 
 /* What a block reads and writes, noted before it moves and checked again afterwards. */
 typedef struct {

@@ -7,13 +7,15 @@
 #include "ir/solve.h"
 
 /* Split the binding of `axis` into a tile, which the outer block gets, and a place within it. */
-static void divide_axis(Context *cx, Axis *axis, Body loops, Stmt *outer, Rewriter *tiled)
+static void divide_axis(Context *cx, Axis *axis, Body loops, Body around, Stmt *outer,
+                        Rewriter *tiled)
 {
     const char *name = axis->var->var->name;
     const Expr *inner = ix_terms_with(cx, axis->binding, loop_vars(cx, loops)),
                *extent = axis->var->var->extent;
     const Expr *greatest = extreme_over(cx, inner, loops, true),
                *rest = ix_sub(cx, axis->binding, inner);
+    greatest = greatest ? extreme_over(cx, greatest, around, true) : NULL;
     const Expr *width = greatest ? ix_offset(cx, greatest, 1) : NULL;
     const Expr *tile = width ? ix_exact_div(cx, rest, width) : NULL;
     Exprs nodes = nodes_of(cx, inner);
@@ -27,6 +29,8 @@ static void divide_axis(Context *cx, Axis *axis, Body loops, Stmt *outer, Rewrit
     const Expr *tiles = is_int(tile, 0) ? ix(cx, 1) : ix_ceil_div(cx, extent, width);
     const Expr *outer_var = ex_loop_var(cx, format(&cx->arena, "%s_o", name), tiles);
     PUSH(&cx->arena, outer->block.axes, (Axis){outer_var, tile, axis->reduces});
+    if (!implies(cx, ex_bool(cx, true), ix_within(cx, tile, tiles)) && !is_int(tile, 0))
+        outer->block.predicate = ex_and(cx, outer->block.predicate, ix_within(cx, tile, tiles));
     const Expr *old = axis->var;
     *axis = (Axis){ex_loop_var(cx, format(&cx->arena, "%s_i", name), width), inner, axis->reduces};
     const Expr *start = is_int(tile, 0) ? tile : ix_mul(cx, outer_var, width);
@@ -37,7 +41,8 @@ static void divide_axis(Context *cx, Axis *axis, Body loops, Stmt *outer, Rewrit
 static void divide_predicate(Context *cx, Stmt *block, Body loops, Stmt *outer, Body around)
 {
     Exprs inner_vars = loop_vars(cx, loops), outer_vars = loop_vars(cx, around), bindings = {0};
-    outer->block.predicate = conjuncts_without(cx, block->block.predicate, inner_vars);
+    outer->block.predicate = ex_and(cx, outer->block.predicate,
+                                    conjuncts_without(cx, block->block.predicate, inner_vars));
     EACH (axis, outer->block.axes)
         PUSH(&cx->arena, bindings, axis->binding);
     Exprs from_axes = invert(cx, outer_vars, bindings, axis_vars(cx, outer));
@@ -51,6 +56,22 @@ static void divide_predicate(Context *cx, Stmt *block, Body loops, Stmt *outer, 
         block->block.predicate =
             ex_and(cx, block->block.predicate,
                    rewrite(&back, restated) == *condition ? restated : *condition);
+    }
+}
+
+/* What is in a block may name the loops outside only through its axes. */
+static void close_block(Context *cx, Stmt *block, Body around, Exprs reducing)
+{
+    Exprs nodes = body_nodes(cx, block->body);
+    EACH (loop, around) {
+        const Expr *var = (*loop)->loop.var, *stand_in = NULL;
+        if (position_in(nodes, var) < 0)
+            continue;
+        EACH (axis, block->block.axes)
+            stand_in = axis->binding == var ? axis->var : stand_in;
+        stand_in =
+            stand_in ? stand_in : add_axis(cx, block, *loop, position_in(reducing, var) >= 0);
+        body_substitute(cx, block->body, var, stand_in);
     }
 }
 
@@ -69,9 +90,10 @@ Stmt *sch_blockize_loop(Schedule *s, Stmt *loop)
             refuse("the init of block '%s' cannot leave its loops: %s", name_of(block), obstacle);
         init = block;
     }
+    Exprs reducing = reduce_loops(cx, block, around);
     Rewriter tiled = {.cx = cx};
     EACH (axis, block->block.axes)
-        divide_axis(cx, axis, loops, outer, &tiled);
+        divide_axis(cx, axis, loops, around, outer, &tiled);
     body_rewrite(&tiled, block->body);
     body_rewrite(&tiled, block->otherwise);
     divide_predicate(cx, block, loops, outer, around);
@@ -83,6 +105,7 @@ Stmt *sch_blockize_loop(Schedule *s, Stmt *loop)
 
     replace_stmt(s, loop, body_of(cx, outer));
     outer->body = body_of(cx, loop);
+    close_block(cx, outer, around, reducing);
     if (init) {
         const char *name = name_of(block);
         sch_decompose_reduction(s, block, loop);

@@ -6,11 +6,14 @@
 #include "ir/print.h"
 #include "ir/solve.h"
 
-/* Some blocks' accesses to a buffer, and the place where a copy for them belongs. */
+/* Some blocks' accesses to a buffer, and the place where a copy for them belongs. Both are within
+ * one instance of the block that holds them, if there is one. */
 typedef struct {
     Schedule *s;
     Buffer *buffer;
     Body users;
+    Stmt *scope;
+    Body *home; /* its body or its init, or the function's body */
     Accesses own, others;
     int depth;       /* the loops around the copy */
     Body *body;      /* which holds it, */
@@ -33,27 +36,54 @@ static int position_holding(Context *cx, Body body, const Stmt *stmt)
     return position;
 }
 
+static Accesses accesses_at(const Site *site, const Buffer *buffer)
+{
+    Accesses all = accesses_in(site->s, *site->home), found = {0};
+    EACH (access, all)
+        if (access->element->buffer == buffer)
+            PUSH(&site->s->cx->arena, found, *access);
+    return found;
+}
+
+/* False if the users do not share that many loops. */
+static bool move_site(Site *site, int depth)
+{
+    Context *cx = site->s->cx;
+    EACH (own, site->own)
+        if (depth > common_depth(own, site->own.at) ||
+            (depth > 0 && is_among(cx, site->users, own->loops.at[depth - 1])))
+            return false;
+    site->depth = depth;
+    site->body = depth > 0 ? &site->own.at[0].loops.at[depth - 1]->body : site->home;
+    site->first = position_holding(cx, *site->body, site->own.at[0].stmt);
+    site->last = position_holding(cx, *site->body, LAST(site->own).stmt);
+    return true;
+}
+
 /* The copy goes as far out as it can without leaving a loop in which a rival runs: another writer,
  * or with `readers_count` any other user. */
 static Site find_site(Schedule *s, Buffer *buffer, Body users, bool readers_count)
 {
     Context *cx = s->cx;
-    Site site = {.s = s, .buffer = buffer, .users = users};
-    Accesses all = accesses_to(s, buffer);
+    Stmt *scope = place_of(s, users.at[0]).scope;
+    Site site = {.s = s, .buffer = buffer, .users = users, .scope = scope};
+    site.home = scope_body(s, users.at[0]);
+    EACH (user, users)
+        if (scope_body(s, *user) != site.home)
+            refuse("blocks '%s' and '%s' are inside different blocks", name_of(users.at[0]),
+                   name_of(*user));
+    Accesses all = accesses_at(&site, buffer);
     EACH (access, all)
         PUSH(&cx->arena, *(is_among(cx, users, access->stmt) ? &site.own : &site.others), *access);
     if (site.own.count == 0)
         refuse("the blocks that were listed do not use '%s'", buffer->name);
+    int depth = 0;
     EACH (own, site.own)
         EACH (other, site.others)
-            if ((other->writes || readers_count) && common_depth(own, other) > site.depth)
-                site.depth = common_depth(own, other);
-    EACH (own, site.own)
-        if (common_depth(own, site.own.at) < site.depth)
-            site.depth = common_depth(own, site.own.at);
-    site.body = site.depth > 0 ? &site.own.at[0].loops.at[site.depth - 1]->body : &s->func->body;
-    site.first = position_holding(cx, *site.body, site.own.at[0].stmt);
-    site.last = position_holding(cx, *site.body, LAST(site.own).stmt);
+            if ((other->writes || readers_count) && common_depth(own, other) > depth)
+                depth = common_depth(own, other);
+    while (!move_site(&site, depth))
+        depth--;
     return site;
 }
 
@@ -64,6 +94,19 @@ static bool is_within(const Site *site, const Access *access)
                     access->stmt);
 }
 
+/* A box may take in elements of a temporary that nothing has written, which no program may read. */
+static void define_source(Schedule *s, Buffer *source, const Stmt *copy)
+{
+    Context *cx = s->cx;
+    if (source->scope != SCOPE_TEMPORARY || reads_are_covered(s, source, copy))
+        return;
+    Stmt *clear =
+        block_over(cx, format(&cx->arena, "%s_clear", source->name), source->shape, source->rank);
+    const Expr *element = ex_load(cx, source, axis_vars(cx, clear).at, NULL);
+    clear->body = body_of(cx, stmt_store(cx, element, ex_const(cx, source->type, 0)));
+    body_insert(cx, &s->func->body, allocation_count(s), nest_over(cx, clear, NULL, "ax", true));
+}
+
 /* A block that copies the box which holds all of the site's reads, or all its accesses. */
 static Stmt *copy_block(const Site *site, const char *name, Buffer *to, Buffer *from,
                         bool reads_only, Stmt **nest)
@@ -71,12 +114,13 @@ static Stmt *copy_block(const Site *site, const char *name, Buffer *to, Buffer *
     Context *cx = site->s->cx;
     const Buffer *buffer = site->buffer;
     Interval *ranges = NEW(&cx->arena, Interval, buffer->rank);
+    Exprs outer = variables_around(site->s, site->own.at[0].stmt);
     for (int d = 0; d < buffer->rank; d++) {
         EACH (access, site->own)
             if (!reads_only || !access->writes)
                 widen_range(cx, &ranges[d], access->element->in[LOAD_INDICES + d], access,
                             site->depth, buffer->shape[d]);
-        ranges[d] = settle_range(cx, ranges[d], site->own.at, buffer->shape[d]);
+        ranges[d] = settle_range(cx, ranges[d], outer, buffer->shape[d]);
     }
     Stmt *block = block_over(cx, name, buffer->shape, buffer->rank);
     Exprs axes = axis_vars(cx, block);
@@ -112,27 +156,37 @@ static Body fellow_readers(Schedule *s, Stmt *block, const Buffer *buffer)
     return position_of(readers, block) >= 0 ? readers : body_of(cx, block);
 }
 
+/* A read that may see what was written after a copy at the site, or NULL. */
+static const Access *stale_read(const Site *site, const Access **culprit)
+{
+    Accesses all = accesses_at(site, site->buffer);
+    EACH (read, site->own)
+        for (*culprit = all.at; !read->writes && *culprit < all.at + all.count; ++*culprit)
+            if ((*culprit)->writes && is_within(site, *culprit) &&
+                may_follow(site->s->cx, *culprit, read, site->depth))
+                return read;
+    return NULL;
+}
+
 Stmt *sch_cache_read(Schedule *s, Stmt *block, Buffer *buffer, const char *storage, Body consumers)
 {
     Context *cx = s->cx;
     Buffer *cache = new_cache(s, buffer, storage);
     Site site = find_site(
         s, buffer, consumers.count > 0 ? consumers : fellow_readers(s, block, buffer), false);
-    Accesses all = accesses_to(s, buffer);
     bool is_read = false;
-    EACH (read, site.own) {
-        is_read |= !read->writes;
-        for (const Access *write = all.at; !read->writes && write < all.at + all.count; write++)
-            if (write->writes && is_within(&site, write) && may_follow(cx, write, read, site.depth))
-                refuse(
-                    "block '%s' reads %s after block '%s' has changed it, so a copy would be stale",
-                    name_of(read->block), expr_text(cx, read->element), name_of(write->block));
-    }
+    EACH (access, site.own)
+        is_read |= !access->writes;
     if (!is_read)
         refuse("the blocks that were listed do not read '%s'", buffer->name);
+    for (const Access *read, *write; (read = stale_read(&site, &write));)
+        if (!move_site(&site, site.depth + 1))
+            refuse("block '%s' reads %s after block '%s' has changed it, so a copy would be stale",
+                   name_of(read->block), expr_text(cx, read->element), name_of(write->block));
     Stmt *nest, *copy = copy_block(&site, cache->name, cache, buffer, true, &nest);
     redirect(cx, site.users, (Redirection){.buffer = buffer, .to = cache, .spares_writes = true});
     body_insert(cx, site.body, site.first, nest);
+    define_source(s, buffer, copy);
     return copy;
 }
 
@@ -156,7 +210,7 @@ static void require_undisturbed(const Site *site, Stmt *block)
 static void copy_only_writes(const Site *site, Stmt *copy, const Buffer *cache)
 {
     Context *cx = site->s->cx;
-    Accesses accesses = accesses_to(site->s, cache);
+    Accesses accesses = accesses_at(site, cache);
     Access read = LAST(accesses), *first_write = accesses.at;
     while (!first_write->writes)
         first_write++;
@@ -180,22 +234,17 @@ Stmt *sch_cache_write(Schedule *s, Stmt *block, Buffer *buffer, const char *stor
     }
     Site site = find_site(s, buffer, body_of(cx, block), true);
     require_undisturbed(&site, block);
-    bool was_covered = buffer->scope == SCOPE_TEMPORARY && is_covered(s, buffer);
-    bool has_other_writer = false;
-    EACH (other, site.others)
-        has_other_writer |= other->writes;
     Stmt *nest, *copy = copy_block(&site, cache->name, buffer, cache, false, &nest);
     redirect(cx, site.users, (Redirection){.buffer = buffer, .to = cache});
     body_insert(cx, site.body, site.last + 1, nest);
     if (!is_covered(s, cache) && !is_true(LAST(site.own).guard))
         copy_only_writes(&site, copy, cache);
-    if (!is_covered(s, cache) || private_depth(s, cache) < site.depth) {
-        copy_block(&site, format(&cx->arena, "%s_in", cache->name), cache, buffer, false, &nest);
+    if (!is_covered(s, cache) ||
+        private_depth(s, cache) < site.depth + (site.scope ? loop_depth(s, site.scope) : 0)) {
+        Stmt *fill = copy_block(&site, format(&cx->arena, "%s_in", cache->name), cache, buffer,
+                                false, &nest);
         body_insert(cx, site.body, site.first, nest);
-        if (buffer->scope == SCOPE_TEMPORARY && (was_covered || !has_other_writer) &&
-            !is_covered(s, buffer))
-            refuse("which elements of '%s' block '%s' writes cannot be worked out", buffer->name,
-                   name_of(block));
+        define_source(s, buffer, fill);
     }
     redirect(cx, consumers, (Redirection){.buffer = buffer, .to = cache, .spares_writes = true});
     if (consumers.count > 0 && !is_covered(s, cache))
@@ -254,6 +303,11 @@ Stmt *sch_reindex(Schedule *s, Stmt *block, Buffer *buffer, bool writes)
         if (site.depth > 0 || (is_within(&site, other) && (writes || other->writes)))
             refuse("block '%s' uses '%s' in a loop of block '%s'; reindex before moving blocks",
                    name_of(other->block), buffer->name, name_of(block));
+    Exprs outside = site.scope ? variables_around(s, site.home->at[0]) : (Exprs){0};
+    EACH (axis, block->block.axes)
+        if (depends_on_any(cx, axis->binding, outside))
+            refuse("each instance of block '%s' runs only a part of block '%s'",
+                   name_of(site.scope), name_of(block));
     Exprs nodes = nodes_of(cx, element);
     EACH (node, nodes)
         if ((*node)->op == OP_LOAD && *node != element)

@@ -11,8 +11,7 @@
 
 /* ---- Inits ---- */
 
-/* Its reduce axes are all 0 in the first iteration of its reduce loops, which move nothing else. */
-static bool starts_at_origin(Context *cx, const Stmt *block, Exprs reducing)
+bool starts_at_origin(Context *cx, const Stmt *block, Exprs reducing)
 {
     Rewriter origin = substitution(
         cx, reducing, (Exprs){NEW(&cx->arena, const Expr *, reducing.count), reducing.count, 0});
@@ -107,6 +106,22 @@ static Stmt *init_owner(Schedule *s, const Access *write)
     return NULL;
 }
 
+/* The most loops, if more than `known`, in which `read` sees one of several partial writes. */
+static int joint_depth(Context *cx, Accesses accesses, const Access *read, int known)
+{
+    for (int depth = read->loops.count, tried = 1; depth > known; depth--) {
+        Accesses writes = {0};
+        EACH (write, accesses)
+            if (write->writes && write->order < read->order && common_depth(write, read) >= depth &&
+                !(write->in_init && common_depth(write, read) > 0))
+                PUSH(&cx->arena, writes, *write);
+        if (writes.count > tried && cover_together(cx, writes, read))
+            return depth;
+        tried = writes.count > tried ? writes.count : tried;
+    }
+    return known;
+}
+
 /* The most loops within one iteration of which `read` sees a write, or -1 if it may see none. */
 static int covering_depth(Schedule *s, Accesses accesses, const Access *read)
 {
@@ -130,7 +145,16 @@ static int covering_depth(Schedule *s, Accesses accesses, const Access *read)
         if (depth > best && (is_same || covers(cx, write, read)))
             best = depth;
     }
-    return best;
+    return joint_depth(cx, accesses, read, best);
+}
+
+bool reads_are_covered(Schedule *s, const Buffer *buffer, const Stmt *block)
+{
+    Accesses accesses = accesses_to(s, buffer);
+    EACH (read, accesses)
+        if (!read->writes && read->block == block && covering_depth(s, accesses, read) < 0)
+            return false;
+    return true;
 }
 
 /* The most loops within one iteration of which every read sees a write, or -1. */
@@ -160,6 +184,11 @@ int private_depth(Schedule *s, const Buffer *buffer)
 
 bool runs_whole_domain(Schedule *s, Stmt *block)
 {
+    return runs_wherever(s, block, ex_bool(s->cx, true));
+}
+
+bool runs_wherever(Schedule *s, Stmt *block, const Expr *condition)
+{
     Context *cx = s->cx;
     EACH (axis, block->block.axes)
         if (axis->var->var->extent->max < 1 && !axis->reduces)
@@ -169,7 +198,7 @@ bool runs_whole_domain(Schedule *s, Stmt *block)
     EACH (outer, path)
         if ((*outer)->kind == STMT_IF)
             return false;
-    Access any = {.guard = ex_bool(cx, true)};
+    Access any = {.guard = condition};
     any.element = ex_load(cx, instances.element->buffer, axis_vars(cx, block).at, NULL);
     instances.in_init = block->otherwise.count > 0;
     return covers(cx, &instances, &any);

@@ -154,6 +154,11 @@ const Expr *when_writing(Context *cx, const Access *write, int depth, Exprs indi
 
 bool covers(Context *cx, const Access *write, const Access *read)
 {
+    return cover_together(cx, (Accesses){(Access *)write, 1, 1}, read);
+}
+
+bool cover_together(Context *cx, Accesses writes, const Access *read)
+{
     Exprs indices = indices_of(read->element);
     const Expr *given = read->guard;
     EACH (loop, read->loops)
@@ -162,8 +167,9 @@ bool covers(Context *cx, const Access *write, const Access *read)
             ex_intern(cx, OP_LT, scalar_type(BOOL), 0,
                       (const Expr *[]){(*loop)->loop.var, (*loop)->loop.var->var->extent}, 2));
     for (int i = 0; i < indices.count; i++) {
-        if (loads_from_memory(cx, write->element->in[LOAD_INDICES + i]))
-            return false;
+        EACH (write, writes)
+            if (loads_from_memory(cx, write->element->in[LOAD_INDICES + i]))
+                return false;
         /* An index from memory may be any that is in bounds. */
         if (loads_from_memory(cx, indices.at[i])) {
             indices.at =
@@ -171,5 +177,9 @@ bool covers(Context *cx, const Access *write, const Access *read)
             indices.at[i] = ex_loop_var(cx, "any", read->element->buffer->shape[i]);
         }
     }
-    return implies(cx, given, when_writing(cx, write, common_depth(write, read), indices));
+    const Expr *is_written = ex_bool(cx, false);
+    EACH (write, writes)
+        is_written = ex_binary(cx, OP_OR, is_written,
+                               when_writing(cx, write, common_depth(write, read), indices));
+    return implies(cx, given, is_written);
 }

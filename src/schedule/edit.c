@@ -48,6 +48,27 @@ int loop_depth(Schedule *s, const Stmt *stmt)
     return depth;
 }
 
+Body *scope_body(Schedule *s, const Stmt *stmt)
+{
+    Stmt *scope = place_of(s, stmt).scope;
+    if (!scope)
+        return &s->func->body;
+    return search(s->cx, &scope->body, stmt, &(Place){0}) ? &scope->body : &scope->otherwise;
+}
+
+Exprs variables_around(Schedule *s, const Stmt *stmt)
+{
+    Exprs vars = {0};
+    Body path = place_of(s, stmt).path;
+    EACH (outer, path) {
+        if ((*outer)->kind == STMT_LOOP)
+            PUSH(&s->cx->arena, vars, (*outer)->loop.var);
+        for (int i = 0; (*outer)->kind == STMT_BLOCK && i < (*outer)->block.axes.count; i++)
+            PUSH(&s->cx->arena, vars, (*outer)->block.axes.at[i].var);
+    }
+    return vars;
+}
+
 int position_of(Body body, const Stmt *stmt)
 {
     for (int i = 0; i < body.count; i++)
@@ -217,20 +238,26 @@ Stmt *nest_over(Context *cx, Stmt *block, const Interval *ranges, const char *pr
 
 /* ---- Buffers ---- */
 
+int allocation_count(const Schedule *s)
+{
+    int count = 0;
+    while (count < s->func->body.count && s->func->body.at[count]->kind == STMT_ALLOCATE)
+        count++;
+    return count;
+}
+
 Buffer *new_temporary(Schedule *s, const char *name, Type type, Exprs shape, const char *storage)
 {
     Buffer *buffer = buffer_new(s->cx, name, type, SCOPE_TEMPORARY, shape.at, shape.count);
     buffer->storage = storage;
-    int position = 0;
-    while (position < s->func->body.count && s->func->body.at[position]->kind == STMT_ALLOCATE)
-        position++;
-    body_insert(s->cx, &s->func->body, position, stmt_allocate(s->cx, buffer));
+    body_insert(s->cx, &s->func->body, allocation_count(s), stmt_allocate(s->cx, buffer));
     return buffer;
 }
 
 void drop_buffer(Schedule *s, const Buffer *buffer)
 {
     Body *body = &s->func->body;
+    drop_prefetches(body, buffer);
     for (int i = body->count - 1; i >= 0; i--)
         if (body->at[i]->kind == STMT_ALLOCATE && body->at[i]->allocate.buffer == buffer)
             body_remove(body, i);

@@ -29,6 +29,18 @@ static void require_invertible(Context *cx, const Stmt *block, const Expr *eleme
                    element->buffer->name, name_of(block), axis->var->var->name);
 }
 
+/* A block inside another may name that one's axes, so its value is good only in that instance. */
+static void require_same_instance(Schedule *s, Stmt *producer, Body readers, const Buffer *buffer)
+{
+    Stmt *scope = place_of(s, producer).scope;
+    EACH (reader, readers)
+        if (scope &&
+            (!contains(s->cx, scope, *reader) || private_depth(s, buffer) < loop_depth(s, scope)))
+            refuse("block '%s' reads '%s' outside the instance of block '%s' that computes it",
+                   name_of((*reader)->kind == STMT_BLOCK ? *reader : NULL), buffer->name,
+                   name_of(scope));
+}
+
 static const Expr *add_mask(Rewriter *rewriter, const Expr *e)
 {
     if (e->op != OP_LOAD)
@@ -70,6 +82,7 @@ void sch_compute_inline(Schedule *s, Stmt *block)
     require_invertible(cx, block, target);
     Dataflow flow = note_dataflow(s, block);
     Body readers = readers_of(s, target->buffer);
+    require_same_instance(s, block, readers, target->buffer);
     /* A reader that also writes an input would see its own writes. */
     EACH (reader, readers) {
         Accesses accesses = accesses_in(s, body_of(cx, *reader));
@@ -119,6 +132,10 @@ void sch_reverse_compute_inline(Schedule *s, Stmt *block)
     const Expr *load = produced_load(s, block, &producer);
     Stmt *production = require_assignment(producer);
     require_invertible(cx, block, load);
+    if (place_of(s, block).scope != place_of(s, producer).scope)
+        refuse("blocks '%s' and '%s' are inside different blocks", name_of(producer),
+               name_of(block));
+    require_same_instance(s, producer, body_of(cx, block), load->buffer);
     note_dataflow(s, producer);
     Dataflow flow = note_dataflow(s, block);
     if (!runs_whole_domain(s, block) || !is_covered(s, load->buffer))

@@ -13,8 +13,8 @@ typedef struct {
     const Expr *is_hit; /* whether `to` is a result */
 } Renumbering;
 
-static Renumbering renumber(Schedule *s, Exprs from, const char *map, Stmt **block,
-                            const char *name)
+static Renumbering renumber(Schedule *s, Exprs from, const char *map, const char *owner,
+                            Stmt **block)
 {
     Context *cx = s->cx;
     Renumbering r = {.from = from, .results = apply_index_map(s, map, from)};
@@ -32,8 +32,9 @@ static Renumbering renumber(Schedule *s, Exprs from, const char *map, Stmt **blo
     for (int i = 0; i < from.count; i++)
         if (!implies(cx, ex_bool(cx, true),
                      ix_equal(cx, back.at[i] ? back.at[i] : ix(cx, 0), from.at[i])))
-            refuse("the index map cannot be inverted: its results do not tell index %d", i);
-    *block = block_over(cx, name, r.shape.at, r.shape.count);
+            refuse("the index map for '%s' cannot be inverted: its results do not tell index %d",
+                   owner, i);
+    *block = block_over(cx, owner, r.shape.at, r.shape.count);
     r.to = axis_vars(cx, *block);
     r.inverse = invert(cx, from, r.results, r.to);
     Rewriter inverse = substitution(cx, from, r.inverse);
@@ -44,11 +45,7 @@ static Renumbering renumber(Schedule *s, Exprs from, const char *map, Stmt **blo
     for (int i = 0; i < r.to.count; i++)
         r.is_hit =
             ex_and(cx, r.is_hit, ix_equal(cx, rewrite(&inverse, r.results.at[i]), r.to.at[i]));
-    Exprs conditions = conjuncts_of(cx, r.is_hit);
-    r.is_hit = ex_bool(cx, true);
-    EACH (condition, conditions)
-        if (!implies(cx, ex_bool(cx, true), *condition))
-            r.is_hit = ex_and(cx, r.is_hit, *condition);
+    r.is_hit = without_truisms(cx, r.is_hit);
     return r;
 }
 
@@ -83,8 +80,8 @@ void sch_transform_layout(Schedule *s, Buffer *buffer, const char *map, const Ex
     Context *cx = s->cx;
     Stmt *fill;
     Exprs from = axis_vars(cx, block_over(cx, "", buffer->shape, buffer->rank));
-    Renumbering r =
-        renumber(s, from, map, &fill, format(&cx->arena, "buffer_%s_padding", buffer->name));
+    Renumbering r = renumber(s, from, map, buffer->name, &fill);
+    fill->block.name = format(&cx->arena, "buffer_%s_padding", buffer->name);
     Buffer *laid_out = reshaped(s, buffer, r.shape);
     redirect(cx, s->func->body,
              (Redirection){.buffer = buffer, .to = laid_out, .access = mapped, .state = &r});
@@ -137,7 +134,7 @@ void sch_transform_block_layout(Schedule *s, Stmt *block, const char *map)
 {
     Context *cx = s->cx;
     Stmt *nest = require_bare_nest(s, block), *renumbered;
-    Renumbering r = renumber(s, axis_vars(cx, block), map, &renumbered, "");
+    Renumbering r = renumber(s, axis_vars(cx, block), map, name_of(block), &renumbered);
     if (!is_true(r.is_hit))
         refuse("the index map leaves gaps in the domain of block '%s'; use pad_einsum first",
                name_of(block));

@@ -8,13 +8,18 @@
 
 static void require_plain(Context *cx, const Stmt *loop)
 {
-    if (loop->loop.kind != LOOP_SERIAL || loop->annotations.count > 0)
-        refuse(
-            "loop '%s' already has a kind or an annotation, which would be lost; mark loops last",
-            name_of(loop));
+    if (loop->loop.kind == LOOP_BOUND || loop->annotations.count > 0)
+        refuse("loop '%s' has a thread axis or an annotation, which would be lost; mark loops last",
+               name_of(loop));
     if (loop->loop.extent != loop->loop.var->var->extent &&
         loads_from_memory(cx, loop->loop.extent))
         refuse("the extent of loop '%s' is read from memory", name_of(loop));
+}
+
+static void inherit_kind(Stmt *heir, const Stmt *loop)
+{
+    heir->loop.kind = loop->loop.kind;
+    heir->loop.interleave = loop->loop.interleave;
 }
 
 static Body nest_of(Context *cx, Exprs vars, Body body)
@@ -75,6 +80,10 @@ Body sch_split(Schedule *s, Stmt *loop, Exprs factors)
                                    : ex_intern(cx, OP_LT, scalar_type(BOOL), 0,
                                                (const Expr *[]){joined, extent}, 2));
     Body loops = nest_of(cx, vars, loop->body);
+    for (int i = 0; i < loops.count; i++)
+        if (loop->loop.kind == LOOP_UNROLLED ||
+            i == (loop->loop.kind == LOOP_PARALLEL ? 0 : loops.count - 1))
+            inherit_kind(loops.at[i], loop);
     replace_stmt(s, loop, FIRST(loops, 1));
     return loops;
 }
@@ -85,12 +94,30 @@ static void require_inits_kept(Context *cx, Body loops)
     Body blocks = outer_blocks_in(cx, LAST(loops)->body);
     EACH (block, blocks) {
         Exprs reducing = reduce_loops(cx, *block, loops);
-        EACH (var, reducing)
-            if ((*block)->otherwise.count > 0 && reducing.count < loops.count &&
-                (*var)->var->extent->min < 1)
-                refuse("the reduce loop '%s' may be empty, and block '%s' would then lose its init",
-                       (*var)->var->name, name_of(*block));
+        if ((*block)->otherwise.count == 0 || reducing.count == 0 || reducing.count == loops.count)
+            continue;
+        EACH (loop, loops) {
+            const Expr *extent = (*loop)->loop.extent;
+            if ((position_in(reducing, (*loop)->loop.var) >= 0 ? extent->min : extent->max) < 1)
+                refuse("loop '%s' may be empty, which would upset the init of block '%s'",
+                       name_of(*loop), name_of(*block));
+        }
     }
+}
+
+/* The loop whose kind a fused one takes. Unrolling is kept only if all the loops had it. */
+static const Stmt *deciding_loop(Body loops)
+{
+    const Stmt *found = loops.at[0];
+    EACH (loop, loops) {
+        LoopKind known = found->loop.kind, kind = (*loop)->loop.kind;
+        bool is_decided = known == LOOP_PARALLEL || known == LOOP_VECTORIZED;
+        if (is_decided && kind != known && (kind == LOOP_PARALLEL || kind == LOOP_VECTORIZED))
+            refuse("loops '%s' and '%s' have different kinds; mark loops last", name_of(found),
+                   name_of(*loop));
+        found = is_decided || kind == LOOP_UNROLLED ? found : *loop;
+    }
+    return found;
 }
 
 Stmt *sch_fuse(Schedule *s, Body loops)
@@ -116,6 +143,7 @@ Stmt *sch_fuse(Schedule *s, Body loops)
     require_inits_kept(cx, loops);
     text_add(&name, "fused");
     Stmt *fused = stmt_loop(cx, ex_loop_var(cx, name.data, count), LAST(loops)->body);
+    inherit_kind(fused, deciding_loop(loops));
     Rewriter rewriter = {.cx = cx};
     const Expr *position = fused->loop.var;
     for (int i = loops.count - 1; i >= 0; i--) {
@@ -185,6 +213,7 @@ Body sch_loop_partition(Schedule *s, Stmt *loop, Exprs lengths)
         const char *name = format(arena, "%s%d", name_of(loop), i);
         PUSH(arena, loops,
              stmt_loop(cx, ex_loop_var(cx, name, length), fresh_copy(cx, loop->body, name)));
+        inherit_kind(LAST(loops), loop);
         body_substitute(cx, LAST(loops)->body, loop->loop.var,
                         ix_add(cx, start, LAST(loops)->loop.var));
         PUSH(arena, pieces,

@@ -29,13 +29,26 @@ static const Expr *sole_load(Schedule *s, Stmt *block, const Buffer *buffer)
     return found;
 }
 
+/* Those that its bindings may name: a block with no axes hides none. */
+static Body nameable_loops(Schedule *s, const Stmt *block)
+{
+    Body path = place_of(s, block).path, loops = {0};
+    EACH (outer, path) {
+        if ((*outer)->kind == STMT_LOOP)
+            PUSH(&s->cx->arena, loops, *outer);
+        if ((*outer)->kind == STMT_BLOCK && (*outer)->block.axes.count > 0)
+            loops.count = 0;
+    }
+    return loops;
+}
+
 Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
 {
     Context *cx = s->cx;
     const Expr *load = sole_load(s, block, buffer);
-    Body loops = place_of(s, block).loops;
-    int depth = place_of(s, loop).loops.count;
-    if (depth >= loops.count || loops.at[depth] != loop)
+    Body loops = nameable_loops(s, block);
+    int depth = position_of(loops, loop);
+    if (depth < 0)
         refuse("loop '%s' is not around block '%s'", name_of(loop), name_of(block));
     const char *obstacle = block->otherwise.count > 0 ? init_obstacle(s, block, NULL) : NULL;
     if (obstacle)
@@ -108,8 +121,7 @@ void sch_prefetch(Schedule *s, Stmt *block, Buffer *buffer, int64_t axis, const 
     EACH (each, block->block.axes)
         PUSH(&cx->arena, indices, each->var);
     if (buffer->rank != indices.count || axis < 0 || axis >= indices.count)
-        refuse("prefetch: '%s' must have the %d axes of block '%s', and axis %" PRId64
-               " must be one of them",
+        refuse("'%s' must have the %d axes of block '%s', and axis %" PRId64 " must be one of them",
                buffer->name, indices.count, name_of(block), axis);
     indices.at[axis] = ix_add(cx, indices.at[axis], ahead);
     const Expr *element = ex_load(cx, buffer, indices.at, NULL);
@@ -119,13 +131,15 @@ void sch_prefetch(Schedule *s, Stmt *block, Buffer *buffer, int64_t axis, const 
 
 void sch_set_scope(Schedule *s, Buffer *buffer, const char *storage)
 {
+    if (strcmp(storage, buffer->storage ? buffer->storage : "global") == 0)
+        return;
     if (buffer->scope != SCOPE_TEMPORARY)
         refuse("'%s' is an argument, whose memory is the caller's; use cache_write", buffer->name);
     const char *name = format(&s->cx->arena, "%s_%s", buffer->name, storage);
     Buffer *moved = new_temporary(s, name, buffer->type, (Exprs){buffer->shape, buffer->rank, 0},
                                   storage_named(storage));
-    drop_buffer(s, buffer);
     redirect(s->cx, s->func->body, (Redirection){.buffer = buffer, .to = moved});
+    drop_buffer(s, buffer);
 }
 
 void sch_storage_align(Schedule *s, Stmt *block, Buffer *buffer, int64_t axis, int64_t factor,

@@ -13,14 +13,27 @@ typedef struct {
     Schedule *s;
     Stmt *block, *loop;
     bool is_consumer;
-    int depth;       /* of the loops up to and including `loop` */
+    int depth;       /* of the loops in its scope, up to and including `loop` */
     Accesses own;    /* over the block's axes */
     Accesses others; /* under the loop, to what the block shares with them */
     Dataflow flow;
+    const Expr *domain; /* over the axes: where a block that skips instances runs, if known */
 } Move;
 
+/* The condition on its axes under which the block runs, or NULL if there is no exact one. */
+static const Expr *exact_domain(Schedule *s, Stmt *block)
+{
+    Context *cx = s->cx;
+    if (place_of(s, block).scope || (block->otherwise.count > 0 && init_obstacle(s, block, NULL)))
+        return NULL;
+    Access instances = instances_of(s, block);
+    const Expr *domain = without_truisms(cx, when_writing(cx, &instances, 0, axis_vars(cx, block)));
+    Rewriter binder = block_binder(cx, block);
+    return implies(cx, instances.guard, rewrite(&binder, domain)) ? domain : NULL;
+}
+
 /* Whether each element that the reduction computes takes in all of its terms, once each. */
-static bool reduces_in_full(Schedule *s, Stmt *block)
+static bool reduces_in_full(Schedule *s, Stmt *block, const Expr *domain)
 {
     Context *cx = s->cx;
     Access instances = instances_of(s, block);
@@ -39,8 +52,10 @@ static bool reduces_in_full(Schedule *s, Stmt *block)
     for (int i = 0; i < term.count; i++)
         if (!block->block.axes.at[i].reduces)
             term.at[i] = rewrite(&renamed, bindings.at[i]);
+    Rewriter at_term = substitution(cx, axis_vars(cx, block), term);
+    const Expr *is_wanted = domain ? rewrite(&at_term, domain) : ex_bool(cx, true);
     Access any = {.element = ex_load(cx, instances.element->buffer, term.at, NULL),
-                  .guard = rewrite(&renamed, instances.guard),
+                  .guard = ex_and(cx, rewrite(&renamed, instances.guard), is_wanted),
                   .loops = FIRST(instances.loops, outside)};
     return covers(cx, &instances, &any);
 }
@@ -49,7 +64,7 @@ static bool reduces_in_full(Schedule *s, Stmt *block)
 static void require_safe_domain(Schedule *s, Stmt *block)
 {
     Context *cx = s->cx;
-    Accesses accesses = runs_whole_domain(s, block) ? (Accesses){0} : accesses_in(s, block->body);
+    Accesses accesses = accesses_in(s, block->body);
     EACH (access, accesses) {
         Exprs indices = indices_of(access->element);
         for (int d = 0; d < indices.count; d++)
@@ -69,12 +84,15 @@ static void require_movable(Move *m)
     if (contains(s->cx, m->loop, m->block) || contains(s->cx, m->block, m->loop))
         refuse("block '%s' and loop '%s' already lie one inside the other", name_of(m->block),
                name_of(m->loop));
-    if (place_of(s, m->block).scope != place_of(s, m->loop).scope)
+    if (scope_body(s, m->block) != scope_body(s, m->loop))
         refuse("block '%s' and loop '%s' are inside different blocks", name_of(m->block),
                name_of(m->loop));
     m->flow = note_dataflow(s, m->block);
-    require_safe_domain(s, m->block);
-    if (m->block->otherwise.count > 0 && !reduces_in_full(s, m->block))
+    bool is_whole = runs_whole_domain(s, m->block);
+    m->domain = is_whole ? NULL : exact_domain(s, m->block);
+    if (!is_whole && !m->domain)
+        require_safe_domain(s, m->block);
+    if (m->block->otherwise.count > 0 && !reduces_in_full(s, m->block, m->domain))
         refuse("the loops of the reduction '%s' skip or repeat terms, which new loops would not",
                name_of(m->block));
     EACH (buffer, m->flow.outputs) {
@@ -82,7 +100,7 @@ static void require_movable(Move *m)
             refuse("block '%s' writes the argument '%s', all of which must be computed; move its "
                    "consumer with reverse_compute_at",
                    name_of(m->block), (*buffer)->name);
-        if ((*buffer)->scope == SCOPE_ARGUMENT && !runs_whole_domain(s, m->block))
+        if ((*buffer)->scope == SCOPE_ARGUMENT && !is_whole && !m->domain)
             refuse("block '%s' skips part of its domain, which new loops would not",
                    name_of(m->block));
     }
@@ -92,8 +110,8 @@ static void find_partners(Move *m)
 {
     Schedule *s = m->s;
     Buffers shared = m->is_consumer ? m->flow.inputs : m->flow.outputs;
-    Accesses all = accesses_in(s, s->func->body);
-    m->depth = loop_depth(s, m->loop) + 1;
+    Accesses all = accesses_in(s, *scope_body(s, m->loop));
+    m->depth = place_of(s, m->loop).loops.count + 1;
     m->own = accesses_in(s, m->block->body);
     EACH (access, all) {
         if (!has_buffer(shared, access->element->buffer) || access->writes != m->is_consumer ||
@@ -116,6 +134,7 @@ static Interval *needed_ranges(const Move *m)
 {
     Context *cx = m->s->cx;
     Exprs axes = axis_vars(cx, m->block);
+    Exprs outer = variables_around(m->s, m->others.at[0].stmt);
     Interval *ranges = NEW(&cx->arena, Interval, axes.count);
     EACH (other, m->others) {
         EACH (own, m->own) {
@@ -134,10 +153,19 @@ static Interval *needed_ranges(const Move *m)
     }
     for (int i = 0; i < axes.count; i++) {
         const Expr *limit = axes.at[i]->var->extent;
-        ranges[i] = ranges[i].start ? settle_range(cx, ranges[i], m->others.at, limit)
+        ranges[i] = ranges[i].start ? settle_range(cx, ranges[i], outer, limit)
                                     : (Interval){ix(cx, 0), limit};
     }
     return ranges;
+}
+
+static bool names_a_loop(Context *cx, const Expr *e)
+{
+    Exprs nodes = nodes_of(cx, e);
+    EACH (node, nodes)
+        if ((*node)->op == OP_VAR && (*node)->var->extent)
+            return true;
+    return false;
 }
 
 /* A producer whose tile is cut short by a predicate leaves the consumer's as short. */
@@ -153,7 +181,7 @@ static void follow_predicates(const Move *m)
             Exprs indices = indices_of(rewrite(&binder, read->element));
             Exprs needed = conjuncts_of(cx, when_writing(cx, write, m->depth, indices));
             EACH (condition, needed)
-                if (!loads_from_memory(cx, *condition) &&
+                if (names_a_loop(cx, *condition) && !loads_from_memory(cx, *condition) &&
                     !implies(cx, m->block->block.predicate, *condition))
                     m->block->block.predicate = ex_and(cx, m->block->block.predicate, *condition);
         }
@@ -193,6 +221,11 @@ static void move(Move *m, bool keeps_unit_loops, int64_t index)
     const Interval *ranges = needed_ranges(m);
     remove_nest(s, m->block);
     Stmt *nest = nest_over(s->cx, m->block, ranges, "ax", keeps_unit_loops);
+    if (m->domain) {
+        Rewriter binder = block_binder(s->cx, m->block);
+        m->block->block.predicate =
+            ex_and(s->cx, m->block->block.predicate, rewrite(&binder, m->domain));
+    }
     if (m->is_consumer)
         follow_predicates(m);
     body_insert(s->cx, &m->loop->body, position_for(m, index), nest);
@@ -204,7 +237,7 @@ void sch_compute_at(Schedule *s, Stmt *block, Stmt *loop, bool keeps_unit_loops,
     Move m = {.s = s, .block = block, .loop = loop};
     move(&m, keeps_unit_loops, index);
     EACH (buffer, m.flow.outputs)
-        if (private_depth(s, *buffer) < m.depth)
+        if (private_depth(s, *buffer) <= loop_depth(s, loop))
             refuse("the part of '%s' that an iteration of loop '%s' needs cannot be worked out",
                    (*buffer)->name, name_of(loop));
 }
@@ -214,7 +247,7 @@ void sch_reverse_compute_at(Schedule *s, Stmt *block, Stmt *loop, bool keeps_uni
 {
     Move m = {.s = s, .block = block, .loop = loop, .is_consumer = true};
     move(&m, keeps_unit_loops, index);
-    if (!runs_whole_domain(s, block))
+    if (!runs_wherever(s, block, m.domain ? m.domain : ex_bool(s->cx, true)))
         refuse("the iterations of loop '%s' would not reach all of block '%s'", name_of(loop),
                name_of(block));
     const char *obstacle = block->otherwise.count > 0 ? init_obstacle(s, block, NULL) : NULL;

@@ -20,8 +20,8 @@ Stmt *sch_get_block(Schedule *s, const char *name)
         return found;
     Text names = {.arena = &s->cx->arena};
     EACH (block, blocks)
-        text_add(&names, ", %s", name_of(*block));
-    refuse("no block is named '%s'; there are root%s", name, text_string(&names));
+        text_add(&names, ", '%s'", name_of(*block));
+    refuse("no block is named '%s'; there are 'root'%s", name, text_string(&names));
 }
 
 Body sch_get_loops(Schedule *s, Stmt *block)

@@ -104,7 +104,8 @@ static Stmt *sole_block_in(Schedule *s, Body loops)
 {
     Body blocks = loops.count > 0 ? outer_blocks_in(s->cx, loops.at[0]->body) : loops;
     if (blocks.count != 1)
-        refuse("the loop must hold exactly one block, and holds %d", blocks.count);
+        refuse("loop '%s' must hold exactly one block, and holds %d",
+               loops.count ? name_of(loops.at[0]) : "", blocks.count);
     return blocks.at[0];
 }
 

@@ -103,6 +103,8 @@ class Instruction:
             given.update(zip(names, values, strict=True))
         if isinstance(given.get("index_map"), str):
             given["index_map"] = IndexMap(given["index_map"])
+        if isinstance(given.get("buffer"), list):
+            given["buffer"] = tuple(given["buffer"])
         for name, value in given.items():
             flatten(kind.method, name, value)
         self.kind = kind
