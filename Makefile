@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
-C_FILES = $(shell find include src tests examples -name '*.[ch]')
+C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
 CMAKE_FLAGS = -G Ninja -DPython_EXECUTABLE="$(VENV)/bin/python" -DPLAIT_TESTS=ON
 
 # $(call build_in,folder,CMake options,targets). The lock lets several shells share one tree.
@@ -14,7 +14,7 @@ RELEASE = -DPLAIT_PACKAGE_DIR="$(CURDIR)/python/plait"
 SANITIZE = -DCMAKE_C_COMPILER=gcc -DPLAIT_SANITIZE=ON -DPLAIT_PACKAGE_DIR=build/sanitize/python/plait
 CLANG = -DCMAKE_C_COMPILER=clang -DPLAIT_WERROR=ON
 
-.PHONY: build demo test test-all test-clang test-sanitize bench lint format
+.PHONY: build demo test test-all test-clang test-sanitize bench bench-hand lint format
 .NOTPARALLEL:
 
 build: .venv/build.stamp
@@ -49,6 +49,12 @@ test-sanitize: .venv/build.stamp .venv/test.stamp
 
 bench: build .venv/peers.stamp
 	python -m bench $(ARGS)
+
+# TVM pins its own dependencies, so it gets an environment of its own.
+bench-hand: build
+	test -f build/tvm/stamp || { $(PYTHON) -m venv build/tvm && \
+		build/tvm/bin/pip install --quiet apache-tvm==0.27.0.post1 pytest && touch build/tvm/stamp; }
+	python -m bench.hand --tvm-python build/tvm/bin/python $(ARGS)
 
 lint: build .venv/lint.stamp
 	clang-format --dry-run --Werror $(C_FILES)

@@ -21,6 +21,7 @@ static const struct {
     {"flatten",   flatten_buffers},
     {"expand",    expand_ops},      /* once for all lanes */
     {"forward",   forward_stores},
+    {"peel",      peel_edges},
     {"vectorize", vectorize_loops},
     {"keep",      keep_state_in_registers},
     {"indices",   expand_indices},  /* vectorising reasons about division */

@@ -36,18 +36,6 @@ static Body without_guard(Context *cx, Body body, const Expr *dropped)
     return freed;
 }
 
-/* The n for which `condition` says var < n, or NULL. */
-static const Expr *limit_from(Context *cx, const Expr *condition, const Expr *var)
-{
-    if (condition->op != OP_LT || condition->in[0]->type.dtype != INDEX)
-        return NULL;
-    const Expr *excess = ix_sub(cx, condition->in[0], condition->in[1]);
-    const Expr *step = ix_coefficient(cx, excess, var);
-    if (!step || step->min < 1)
-        return NULL;
-    return ix_ceil_div(cx, ix_sub(cx, ix_mul(cx, step, var), excess), step);
-}
-
 /* `lanes` are the variables of the vector loops around it, whose lanes share one extent. */
 static Body tighten_loop(Context *cx, Stmt *loop, Exprs lanes)
 {
