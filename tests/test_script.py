@@ -108,6 +108,16 @@ BODIES = {
         """,
         np.pad(np.convolve(A, [1, 1, 1], "valid") + 10, 1),
     ),
+    "domain from an axis": (
+        """
+        for i, k in T.grid(19, 2):
+            with T.sblock("B"):
+                vi = T.axis.spatial(19, i)
+                vk = T.axis.reduce((vi, vi + 2), i + k)
+                B[vi] += A[vk]
+        """,
+        np.append(A[:-1] + A[1:], 0),
+    ),
     "scan": (
         """
         for i in T.serial(1, 20):

@@ -195,14 +195,15 @@ Typed builder_axis(Builder *b, const char *name, bool reduces, Range domain, Typ
 {
     Context *cx = b->cx;
     Stmt *block = block_in_preamble(b, "T.axis");
-    const Expr *binding = from_outside(b, block, as_index(cx, value, "an axis's value"));
+    const Expr *binding = as_index(cx, value, "an axis's value");
     /* The body could not add such a start back, since it names no loop. */
     if (names_a_loop(b, domain.start) && prove_nonnegative(cx, domain.start))
         domain.start = ix(cx, 0);
     const Expr *extent = ix_sub(cx, domain.stop, domain.start);
     if (extent->max < 0)
         fail(PLAIT_ERR_VALUE, "the domain of axis '%s' ends before it begins", name);
-    Axis axis = {ex_loop_var(cx, name, extent), ix_sub(cx, binding, domain.start), reduces};
+    binding = from_outside(b, block, ix_sub(cx, binding, domain.start));
+    Axis axis = {ex_loop_var(cx, name, extent), binding, reduces};
     PUSH(&cx->arena, block->block.axes, axis);
     return (Typed){ix_add(cx, axis.var, domain.start), value.dtype};
 }

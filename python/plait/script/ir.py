@@ -34,4 +34,4 @@ def module_attrs(attrs: Mapping[str, Any]) -> Directive:
     caller = sys._getframe(1).f_locals
     if "__qualname__" in caller:
         caller.setdefault(_ATTRS, {}).update(attrs)
-    return Directive("module_attrs", "I.module_attrs({...})` in the body of `class Module", attrs)
+    return Directive("module_attrs", "class Module: I.module_attrs({...})", attrs)

@@ -2,6 +2,7 @@
 
 import builtins as _builtins
 import functools as _functools
+import operator as _operator
 from collections.abc import Callable as _Callable
 from collections.abc import Mapping as _Mapping
 from collections.abc import Sequence as _Sequence
@@ -135,7 +136,13 @@ def _loop(kind: str) -> _Callable[..., _Directive]:
         interleave: int = 0,
     ) -> _Directive:
         bounds = (0, start) if stop is None else (start, stop)
-        loop = kind, (*bounds, 1 if step is None else step), "", interleave, annotations
+        loop = (
+            kind,
+            (*bounds, 1 if step is None else step),
+            "",
+            _operator.index(interleave),
+            annotations,
+        )
         return _Directive("loops", f"for i in T.{kind}(n):", loop)
 
     over.__qualname__ = f"T.{kind}"
@@ -211,9 +218,7 @@ class axis:
 
 def where(predicate: _Any) -> _Directive:
     """Run the block only where this condition on the loops holds."""
-    return _Directive(
-        "where", "T.where(condition)` on a line of its own; or use `T.Select", predicate
-    )
+    return _Directive("where", "T.where(condition)", predicate)
 
 
 def _regions(name: str) -> _Callable[..., _Directive]:
