@@ -179,6 +179,26 @@ static bool suits_vectors(Schedule *s, Stmt *loop)
            !kind_obstacle(s, loop, LOOP_VECTORIZED);
 }
 
+/* It is around a vector loop, whose one store reads an array that is contiguous only along it. */
+static bool suits_square_tiles(Schedule *s, Stmt *loop)
+{
+    const Stmt *inner = loop->body.count == 1 ? loop->body.at[0] : loop;
+    if (inner == loop || inner->kind != STMT_LOOP || inner->loop.kind != LOOP_VECTORIZED)
+        return false;
+    bool transposes = false;
+    Accesses accesses = accesses_in(s, body_of(s->cx, loop));
+    EACH (access, accesses) {
+        const Expr *offset = load_offset(s->cx, access->element);
+        const Expr *down = ix_coefficient(s->cx, offset, loop->loop.var);
+        const Expr *along = ix_coefficient(s->cx, offset, inner->loop.var);
+        if (access->stmt != accesses.at[0].stmt || access->stmt->kind != STMT_STORE ||
+            access->stmt->store.reducer || access->loops.count > 2)
+            return false;
+        transposes |= !access->writes && down && is_int(down, 1) && along && along->max > 1;
+    }
+    return transposes && !kind_obstacle(s, loop, LOOP_VECTORIZED);
+}
+
 static bool reduces_over(Schedule *s, Stmt *loop)
 {
     Accesses accesses = accesses_in(s, body_of(s->cx, loop));
@@ -223,6 +243,10 @@ static int64_t tune_loop(const Tuner *t, Stmt *loop, Surroundings around)
     Surroundings inside = {around.in_vector || *kind == LOOP_VECTORIZED,
                            around.in_reduction || reduces, around.unroll_limit};
     int64_t steps = tune(t, loop->body, inside), extent = loop->loop.extent->max;
+    if (*kind == LOOP_SERIAL && !around.in_vector && suits_square_tiles(t->s, loop)) {
+        *kind = LOOP_VECTORIZED;
+        return -1;
+    }
     if (*kind == LOOP_VECTORIZED) {
         int64_t lanes = t->target->vector_bytes / dtype_size(F32);
         bool is_short = extent <= SHORT_VECTORS * lanes && steps >= 0;
