@@ -62,6 +62,7 @@ lint: build .venv/lint.stamp
 	ruff format --check
 	mypy
 	find src tests -name '*.c' | xargs -P $$(nproc) -n 8 clang-tidy -p build/release --quiet
+	clang-tidy --quiet bench/hand/fma_peak.c --
 
 format: .venv/lint.stamp
 	clang-format -i $(C_FILES)

@@ -1,6 +1,6 @@
 """Derive every polynomial of the maths expansions, and write src/lower/maths/coefficients.c.
 
-    python tools/fit_coefficients.py
+    pip install -e '.[tools]' && python tools/fit_coefficients.py
 
 Each is a weighted minimax fit by the Remez exchange, in 200-bit arithmetic, rounded to the
 precision that uses it. coefficients.h says what each table means.

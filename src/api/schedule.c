@@ -105,7 +105,10 @@ static Operand take_operands(Schedule *s, const char **form, Args *args, int dep
 {
     Arena *arena = &s->cx->arena;
     Operand list = {.kind = OPERAND_LIST};
-    for (char letter; (letter = **form) && (++*form, letter != ']');) {
+    while (**form) {
+        char letter = *(*form)++;
+        if (letter == ']')
+            break;
         Operand operand = {.kind = OPERAND_NONE};
         if (letter == '[' && depth < 2)
             operand = take_operands(s, form, args, depth + 1);

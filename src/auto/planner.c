@@ -45,7 +45,7 @@ Stmt *pop(Body *loops)
 
 Stmt *split_off(Planner *p, Body *loops, int at, const Expr *inner_extent)
 {
-    Operand factors[] = {{OPERAND_NONE}, size_operand(inner_extent)};
+    Operand factors[] = {{.kind = OPERAND_NONE}, size_operand(inner_extent)};
     Body pair = ON(p, "split", loops->at[at], list_of(p->s, factors, 2));
     loops->at[at] = pair.at[1];
     return pair.at[0];

@@ -13,7 +13,7 @@ const struct DtypeInfo dtype_info[DTYPE_COUNT] = {DTYPES(X)};
 
 Dtype dtype_of(Kind kind, int bits)
 {
-    for (Dtype dtype = 0; dtype < INDEX; dtype++)
+    for (int dtype = 0; dtype < INDEX; dtype++)
         if (dtype_info[dtype].kind == kind && dtype_bits(dtype) == bits)
             return dtype;
     fail(PLAIT_ERR_INTERNAL, "internal error: no dtype of kind %d has %d bits", kind, bits);
@@ -21,7 +21,7 @@ Dtype dtype_of(Kind kind, int bits)
 
 Dtype dtype_from_name(const char *name)
 {
-    for (Dtype dtype = 0; dtype < INDEX; dtype++)
+    for (int dtype = 0; dtype < INDEX; dtype++)
         if (strcmp(dtype_name(dtype), name) == 0)
             return dtype;
     fail(PLAIT_ERR_TYPE, "dtype '%s' is not supported; " SUPPORTED, name);

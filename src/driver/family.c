@@ -70,8 +70,10 @@ static Family *family_for(const Request *request)
     family->has_exact_member = !request->varies;
     for (int i = 0; i < request->slots.count; i++) {
         const Expr *slot = request->slots.at[i];
+        /* A float, such as a mean's divisor, may come from a size, and costs nothing to pass. */
+        bool may_follow_sizes = is_size(slot) || dtype_is(slot->type.dtype, KIND_FLOAT);
         family->slots[i] =
-            (SlotHistory){slot->bits, !is_const(slot) || (request->varies && is_size(slot))};
+            (SlotHistory){slot->bits, !is_const(slot) || (request->varies && may_follow_sizes)};
     }
     entry->key = format(&known.arena, "%s", request->structure);
     entry->value = family;

@@ -108,7 +108,7 @@ void sch_pad_einsum(Schedule *s, Stmt *block, Exprs multiples);
 
 Stmt *sch_blockize_loop(Schedule *s, Stmt *loop);
 Stmt *sch_blockize_blocks(Schedule *s, Body blocks);
-void sch_tensorize(Schedule *s, Stmt *target, const char *intrinsic);
+void sch_tensorize(Schedule *s, Stmt *target, const char *name);
 
 /* Both functions must live for good. */
 void register_intrinsic(const char *name, const Func *description, const Func *implementation);

@@ -71,11 +71,11 @@ typedef struct Primitive {
 extern const Primitive primitives[];
 
 /* Returns the statements among the step's results. A refusal may leave the function half edited. */
-Body schedule_apply(Schedule *s, const char *primitive, Operand *operands, int count);
+Body schedule_apply(Schedule *s, const char *name, Operand *given, int count);
 
 /* The same, but a refusal leaves the schedule as it was. Statements may then have moved in
  * memory, so that only handles stay valid. */
-void schedule_try(Schedule *s, const char *primitive, Operand *operands, int count);
+void schedule_try(Schedule *s, const char *name, Operand *operands, int count);
 
 /* Likewise for `work`, which may take many steps. A refusal gets `name` in front. */
 void schedule_attempt(Schedule *s, const char *name, void (*work)(Schedule *, void *), void *state);

@@ -70,7 +70,9 @@ static void the_interpreter_finds_bad_accesses(void)
     const Expr *before = ix_offset(cx, i, -1);
     assign("y", EXPRS(i), AT(y, i), ex_load(cx, x, &before, ix_less(cx, ix(cx, 0), i)));
     Floats all = run(&func);
-    CHECK(all.at[8] == 0 && memcmp(all.at, all.at + 9, 7 * sizeof(float)) == 0);
+    CHECK(all.at[8] == 0);
+    for (int k = 0; k < 7; k++)
+        CHECK(all.at[9 + k] == all.at[k]);
 
     start();
     Buffer *t = temporary("t", F32, EXPRS(ix(cx, 2), ix(cx, 4)));

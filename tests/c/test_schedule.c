@@ -187,7 +187,7 @@ static Operand loop(const char *block, int depth)
 
 static Results split(Operand whole, int factor)
 {
-    return DO("split", whole, LIST_OF({OPERAND_NONE}, NUMBER(factor)));
+    return DO("split", whole, LIST_OF({.kind = OPERAND_NONE}, NUMBER(factor)));
 }
 
 /* ---- Schedules that are accepted ---- */
@@ -335,7 +335,7 @@ static void misuse_is_named(void)
     write(pointwise, 3, 37, true);
     Operand rows = loop("t", 0), columns = loop("t", 1);
     CHECK_REFUSED("no block is named 'u'", "get_sblock", NAMED("u"));
-    CHECK_REFUSED("may be 0", "split", rows, LIST_OF({OPERAND_NONE}, size_operand(n)));
+    CHECK_REFUSED("may be 0", "split", rows, LIST_OF({.kind = OPERAND_NONE}, size_operand(n)));
     CHECK_REFUSED("is m, not a constant", "unroll", rows);
     CHECK_REFUSED("vectorize loop 'j' first", "interleave", columns, NUMBER(2));
     CHECK_REFUSED("twice", "reorder", LIST_OF(rows, rows));
