@@ -31,7 +31,7 @@ B: T.Buffer(("n * 2 + 1",), "int8", strides=("s",)), k: T.int32):
                     S[vi] = T.float64(-0.0)
                 S[vi] = T.may_narrow(S[vi] + T.Cast("float64", A[vi, 99 - vj]))
     for i in T.vectorized(n, interleave=4):
-        T.prefetch(A[i + 8, 0])
+        T.prefetch(A[T.indexdiv(i + 8, n - 1), T.indexmod(i, k)])
         B[(i * n + k - 3) % 5] = T.stream(T.Cast("int8", S[n - i - 1]))""",
     "root": """\
 @T.prim_func(s_tir=True)
@@ -46,7 +46,7 @@ def main(A: T.Buffer((9,), "float32"), U: T.Buffer((), "uint64"), flag: T.bool):
         x0 = T.exp(T.fma(A[i], T.float32(0.1), T.float32("-inf")))
         A[i] = x0 / (x0 - (A[i] - T.float32(1e-30)))
         if not (flag or i == 3) and i > 1:
-            A[i] = T.if_then_else(i < 8, A[i + 1], T.float32("nan"))
+            A[i] = T.if_then_else(i < 8, A[i + 1], T.float32("-nan"))
         elif flag:
             A[i], U[()] = T.masked(A[i - 1], i > 0), ~U[()] & T.uint64(18446744073709551614)
         else:

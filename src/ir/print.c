@@ -300,7 +300,7 @@ const char *real_text(Arena *arena, Dtype dtype, Bits bits)
 {
     double value = bits_to_real(dtype, bits);
     if (!isfinite(value))
-        return isnan(value) ? "\"nan\"" : value < 0 ? "\"-inf\"" : "\"inf\"";
+        return format(arena, "\"%s%s\"", signbit(value) ? "-" : "", isnan(value) ? "nan" : "inf");
     const char *digits = "";
     for (int precision = 6; precision <= 17; precision++) {
         digits = format(arena, "%.*g", precision, value);

@@ -140,6 +140,16 @@ static bool unmask_branches(Context *cx, const Expr **in)
     return true;
 }
 
+/* A proof might rest on a size's least value, which a script does not state. */
+static bool is_plainly_positive(Context *cx, const Expr *index)
+{
+    Exprs terms = ix_terms(cx, index);
+    EACH (term, terms)
+        if ((*term)->min < 0)
+            return false;
+    return true;
+}
+
 static const Expr *arranged_anew(Arranger *a, const Expr *e)
 {
     bool is_index = e->type.dtype == INDEX;
@@ -151,6 +161,8 @@ static const Expr *arranged_anew(Arranger *a, const Expr *e)
     Bits payload = e->bits;
     if (e->op == OP_SELECT && a->lazily && unmask_branches(a->cx, in))
         payload = SELECT_IS_LAZY;
+    if (is_index && (e->op == OP_FLOORDIV || e->op == OP_MOD) && !is_plainly_positive(a->cx, in[1]))
+        payload = DIVISOR_IS_TRUSTED;
     for (int i = 0; i < e->arity; i++)
         in[i] = arranged(a, in[i]);
     if (is_index && op_is(e->op, COMMUTES) && compare_nodes(a, in[0], in[1]) > 0)

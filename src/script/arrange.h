@@ -10,10 +10,13 @@
 #include "ir/stmt.h"
 #include "script/names.h"
 
-/* The payload of a SELECT that stands for if_then_else: its branches have lost their masks. */
-enum { SELECT_IS_LAZY = 1 };
+/* Payloads that only arranged nodes have. */
+enum {
+    SELECT_IS_LAZY = 1, /* it stands for if_then_else, and its branches have lost their masks */
+    DIVISOR_IS_TRUSTED, /* of an index: it is not negative, though its terms do not show that */
+};
 
-/* `lazily` looks for such SELECTs, in time that may be quadratic. */
+/* `lazily` looks for lazy SELECTs, in time that may be quadratic. */
 Exprs arrange_exprs(Context *cx, const Names *names, Exprs exprs, bool lazily);
 
 #endif

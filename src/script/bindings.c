@@ -149,7 +149,10 @@ static const Expr *bound_value(Rewriter *rewriter, const Expr *e)
 {
     const Inliner *in = rewriter->state;
     const Binding *binding = e->op == OP_LOAD ? map_get(&in->bindings, e->buffer) : NULL;
-    return binding && binding->value ? binding->value : e;
+    if (!binding)
+        return e;
+    /* One that stays has always been written, so it needs no mask. */
+    return binding->value ? binding->value : ex_load(rewriter->cx, e->buffer, NULL, NULL);
 }
 
 static void decide(Inliner *in, Rewriter *rewriter, Binding *binding)

@@ -116,9 +116,9 @@ static Precedence precedence_of(const Expr *e)
     case OP_ADD:
     case OP_SUB: return SUM;
     case OP_MUL:
-    case OP_DIV:
+    case OP_DIV: return PRODUCT;
     case OP_FLOORDIV:
-    case OP_MOD: return PRODUCT;
+    case OP_MOD: return e->bits == DIVISOR_IS_TRUSTED ? ATOM : PRODUCT;
     case OP_NEG: return SIGN;
     default: return op_is(e->op, COMPARES) ? COMPARISON : ATOM;
     }
@@ -132,6 +132,8 @@ static void write_call(Writer *w, const Expr *e)
         text_add(&w->text, "T.index(");
     else if (e->op == OP_CAST || e->op == OP_BITCAST)
         text_add(&w->text, "T.%s(\"%s\", ", e->op == OP_CAST ? "Cast" : "reinterpret", dtype);
+    else if (e->op == OP_FLOORDIV || e->op == OP_MOD)
+        text_add(&w->text, "T.%s(", e->op == OP_MOD ? "indexmod" : "indexdiv");
     else if (e->op == OP_SELECT)
         text_add(&w->text, "T.%s(", e->bits == SELECT_IS_LAZY ? "if_then_else" : "Select");
     else

@@ -113,6 +113,25 @@ static Typed ceildiv(Context *cx, const Typed *in)
                  in[1]);
 }
 
+/* Takes it on trust that the divisor is not negative, so that indices stay indices. */
+static Typed trusting_divisor(Context *cx, Op op, const Typed *in)
+{
+    Typed result = typed_op(cx, op, in);
+    if (in[0].expr->type.dtype == INDEX && in[1].expr->type.dtype == INDEX && in[1].expr->max > 0)
+        result.expr = ex_binary(cx, op, in[0].expr, in[1].expr);
+    return result;
+}
+
+static Typed indexdiv(Context *cx, const Typed *in)
+{
+    return trusting_divisor(cx, OP_FLOORDIV, in);
+}
+
+static Typed indexmod(Context *cx, const Typed *in)
+{
+    return trusting_divisor(cx, OP_MOD, in);
+}
+
 static Typed truncdiv(Context *cx, const Typed *in)
 {
     if (in[0].expr->min >= 0 && in[1].expr->min >= 0)
@@ -212,6 +231,8 @@ static const struct {
     {"masked", 2, masked},
     {"index", 1, to_index},
     {"ceildiv", 2, ceildiv},
+    {"indexdiv", 2, indexdiv},
+    {"indexmod", 2, indexmod},
     {"truncdiv", 2, truncdiv},
     {"div", 2, divide},
     {"popcount", 1, popcount},

@@ -287,15 +287,15 @@ _SAME_IN_THE_CORE = """
     abs acos acosh asin asinh atan atan2 atanh cbrt ceil ceildiv clz copysign cos cosh div erf exp
     exp10 exp2 expm1 floor fma fmod greater hypot if_then_else index isfinite isinf isnan ldexp
     lesser log log10 log1p log2 masked nextafter popcount pow rsqrt sigmoid sin sinh sqrt tan tanh
-    trunc truncdiv
+    trunc truncdiv indexdiv indexmod
 """
 _SPELLINGS = {
     "select": "Select",
     "abs": "fabs",
     "pow": "power",
     "rint": "round nearbyint",
-    "//": "floordiv indexdiv FloorDiv",
-    "%": "floormod indexmod FloorMod",
+    "//": "floordiv FloorDiv",
+    "%": "floormod FloorMod",
     "fmod": "truncmod Mod",
     "<<": "shift_left",
     ">>": "shift_right",
