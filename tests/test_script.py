@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+import plait
 from plait.script import T, Ts
 from scripts import buffers, check, floats, parse
 
@@ -266,6 +267,13 @@ def test_sizes_and_scalars():
         a = floats(n, m)
         wanted = a * 1.5 + ((n - np.arange(n)) // step)[:, None]
         check(f, [a, 1.5, m, True, step, floats(n * m)], [wanted.ravel()])
+
+
+def test_the_least_value_of_a_size_is_checked():
+    function = parse('A: T.Buffer("n")', "T.assume(n >= 4)\nA[0] = A[T.min(3, n - 1)]")
+    check(function, [A[:4]], [A[[3, 1, 2, 3]]])
+    with pytest.raises(ValueError, match=r"n = 4|at least 4"):
+        plait.build(function)(floats(3))
 
 
 def test_strides():

@@ -19,6 +19,7 @@ B: T.Buffer(("n * 2 + 1",), "int8", strides=("s",)), k: T.int32):
     T.func_attr({"tirx.noalias": True})
     n = T.int64()
     s = T.int64()
+    T.assume(k >= 2)
     S = T.sblock_alloc_buffer((n,), "float64", scope="shared.dyn")
     for i in T.thread_binding(n, thread="blockIdx.x", annotations={"a": [1, "x"], "b": 0.5}):
         for j_0, j_1 in T.grid(4, 32):
@@ -31,7 +32,7 @@ B: T.Buffer(("n * 2 + 1",), "int8", strides=("s",)), k: T.int32):
                     S[vi] = T.float64(-0.0)
                 S[vi] = T.may_narrow(S[vi] + T.Cast("float64", A[vi, 99 - vj]))
     for i in T.vectorized(n, interleave=4):
-        T.prefetch(A[T.indexdiv(i + 8, n - 1), T.indexmod(i, k)])
+        T.prefetch(A[T.indexdiv(i + 8, n - 1), T.indexmod(i, n - k)])
         B[(i * n + k - 3) % 5] = T.stream(T.Cast("int8", S[n - i - 1]))""",
     "root": """\
 @T.prim_func(s_tir=True)

@@ -182,6 +182,12 @@ static plait_any parameter(Builder *b, Args *args)
     return nothing;
 }
 
+static plait_any assume(Builder *b, Args *args)
+{
+    builder_assume(b, take_typed(b, args));
+    return nothing;
+}
+
 static plait_any bind(Builder *b, Args *args)
 {
     const char *name = take_name(b, args);
@@ -332,6 +338,7 @@ static const struct {
     {"size", size},
     {"scalar", scalar},
     {"prefetch", prefetch},
+    {"assume", assume},
 };
 
 /* ---- The packed functions ---- */

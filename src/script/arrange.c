@@ -140,7 +140,7 @@ static bool unmask_branches(Context *cx, const Expr **in)
     return true;
 }
 
-/* A proof might rest on a size's least value, which a script does not state. */
+/* No more is asked, so that the text does not depend on what each program can prove. */
 static bool is_plainly_positive(Context *cx, const Expr *index)
 {
     Exprs terms = ix_terms(cx, index);

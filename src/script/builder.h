@@ -55,6 +55,10 @@ Typed builder_admit(Builder *b, Typed value);
 Typed builder_size(Builder *b, const char *name, Dtype dtype);
 Typed builder_scalar(Builder *b, const char *name, Dtype dtype);
 
+/* At the top of the function, `size >= constant` becomes that size's least value, which each call
+ * checks. Any other assumption is not used. */
+void builder_assume(Builder *b, Typed condition);
+
 /* `strides` may be empty, for row-major. */
 View *builder_buffer(Builder *b, const char *name, Dtype dtype, Scope scope, const char *storage,
                      Exprs shape, Exprs strides);

@@ -37,6 +37,17 @@ Typed builder_scalar(Builder *b, const char *name, Dtype dtype)
     return (Typed){named_symbol(b, var), dtype};
 }
 
+void builder_assume(Builder *b, Typed condition)
+{
+    Exprs claims = conjuncts_of(b->cx, as_condition(condition, "an assumption"));
+    EACH (claim, claims) {
+        const Expr *const *in = (*claim)->in;
+        if (b->frames.count == 1 && (*claim)->op == OP_LT && in[0]->type.dtype == INDEX &&
+            is_const(in[0]) && in[1]->op == OP_VAR && in[0]->min >= in[1]->min && in[0]->min >= 0)
+            ((Expr *)in[1])->min = in[0]->min + 1;
+    }
+}
+
 static void collect_layout(Context *cx, NodeSet *nodes, const Buffer *buffer)
 {
     for (int axis = 0; axis < buffer->rank; axis++)
@@ -118,7 +129,7 @@ View *builder_buffer(Builder *b, const char *name, Dtype dtype, Scope scope, con
              shape.count, strides.count);
     /* A scalar parameter that is an extent is not negative. */
     EACH (extent, shape)
-        if ((*extent)->op == OP_VAR)
+        if ((*extent)->op == OP_VAR && (*extent)->min < 0)
             ((Expr *)*extent)->min = 0;
     Buffer *buffer = buffer_new(cx, name, scalar_type(dtype), scope, shape.at, shape.count);
     buffer->storage = strcmp(storage, "global") == 0 ? NULL : storage;

@@ -3,6 +3,7 @@
 #include "ir/index.h"
 #include "script/describe.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -358,6 +359,13 @@ const char *script_text(Context *cx, const Func *func, const char *name, const c
         add_line(p, "%s", preamble);
     EACH (size, sizes)
         add_line(p, "%s = T.int64()", name_for(&p->names, *size)->identifier);
+    EACH (param, func->params)
+        if (param->var)
+            PUSH(&cx->arena, sizes, param->var);
+    EACH (size, sizes)
+        if ((*size)->min > 0)
+            add_line(p, "T.assume(%s >= %" PRId64 ")", name_for(&p->names, *size)->identifier,
+                     (*size)->min);
     EACH (buffer, temporaries)
         add_line(p, "%s = T.sblock_alloc_buffer(%s)", name_for(&p->names, *buffer)->identifier,
                  buffer_arguments(p, *buffer));

@@ -310,5 +310,6 @@ _DIRECTIVES: dict[str, Callable[..., None]] = {
     "block_attr": lambda self, node, attrs: self._annotate(attrs),
     "func_attr": lambda self, node, attrs: self.attrs.update(_checked_attrs(attrs)),
     "prefetch": lambda self, node, element: self.builder.apply("prefetch", element),
+    "assume": lambda self, node, condition: self.builder.apply("assume", condition),
     "macro": Walker._expand,
 }

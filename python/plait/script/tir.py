@@ -250,7 +250,9 @@ def evaluate(value: _Any) -> None:
     """Nothing: no value has an effect."""
 
 
-assume = evaluate
+def assume(condition: _Any) -> _Directive:
+    """`size >= constant` sets that size's least value. Other assumptions are not used."""
+    return _Directive("assume", "T.assume(n >= 1)", condition)
 
 
 def prefetch(element: _Any) -> _Directive:
