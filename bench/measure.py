@@ -18,7 +18,8 @@ from bench.workloads import Case
 Table = dict[str, dict[str, float]]  # by case, then by column
 
 FIRST_CALL_REPEATS = 3
-CROWDED_CORES = 0.2  # of other work, above which a case's times are marked
+CROWDED_CORES = 0.1  # of other work, above which a case is timed again
+ATTEMPTS = 20
 IMPORT_TIMER = (
     "import numpy, time; start = time.perf_counter(); import plait; "
     "print(time.perf_counter() - start)"
@@ -47,6 +48,16 @@ def other_work(workers: list[Remote]) -> float:
     return ticks / os.sysconf("SC_CLK_TCK") - float(sum(w.ask("cpu_seconds") for w in workers))
 
 
+def take_turns(workers: list[Remote], rounds: int) -> tuple[list[list[float]], bool]:
+    """Each round's times, and whether other work shared the cores in every attempt."""
+    for _ in range(ATTEMPTS):
+        start, work_before = perf_counter(), other_work(workers)
+        turns = [[worker.ask("take_turn") for worker in workers] for _ in range(rounds)]
+        if other_work(workers) - work_before <= CROWDED_CORES * (perf_counter() - start):
+            return turns, False
+    return turns, True
+
+
 def time_calls(results: Results, cases: list[Case], names: list[str], rounds: int) -> None:
     """The contenders take short turns, so that they share the machine's slow moments."""
     with ExitStack() as stack:
@@ -59,9 +70,8 @@ def time_calls(results: Results, cases: list[Case], names: list[str], rounds: in
             for worker in workers:
                 worker.ask("first_call", case)
                 worker.ask("check", case)
-            start, work_before = perf_counter(), other_work(workers)
-            turns = [[worker.ask("take_turn") for worker in workers] for _ in range(rounds)]
-            if other_work(workers) - work_before > CROWDED_CORES * (perf_counter() - start):
+            turns, crowded = take_turns(workers, rounds)
+            if crowded:
                 results.crowded.append(str(case))
             times = dict(zip(names, map(median, zip(*turns, strict=True)), strict=True))
             results.calls.setdefault(str(case), {}).update(times)
@@ -77,6 +87,14 @@ def first_calls_in_new_process(name: str, cache: str, cases: list[Case], cold: b
         return times
 
 
+def time_import() -> float:
+    """With bytecode cached, as it is for an installed package."""
+    with TemporaryDirectory() as cache:
+        settings = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-c", IMPORT_TIMER]
+        return median(float(subprocess.check_output(command, env=settings)) for _ in range(5))
+
+
 def time_first_calls(results: Results, cases: list[Case], names: list[str]) -> None:
     columns = [("plait", "plait", True), ("cached", "plait", False), ("xla", "xla", True)]
     runs = defaultdict(list)
@@ -90,5 +108,4 @@ def time_first_calls(results: Results, cases: list[Case], names: list[str]) -> N
         for case, repeats in zip(cases, zip(*times, strict=True), strict=True):
             results.first_calls.setdefault(str(case), {})[column] = median(repeats)
     if "plait" in names:
-        command = [sys.executable, "-c", IMPORT_TIMER]
-        results.import_plait = median(float(subprocess.check_output(command)) for _ in range(5))
+        results.import_plait = time_import()
