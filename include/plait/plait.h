@@ -157,6 +157,38 @@ PLAIT_API plait_status plait_run(const plait_binding *binding, const plait_word 
 PLAIT_API void *plait_alloc(size_t size);
 PLAIT_API void plait_free(void *block, size_t size);
 
+/* ---- Arrays: counted tensors, which keep their memory alive ---- */
+
+/* An object of type index 70. `tensor` is as a module takes it: elements of fewer than 8 bits that
+ * are padded to a byte each are described with 8 bits. */
+typedef struct {
+    plait_object header;
+    DLTensor tensor;
+} plait_array;
+
+/* Uninitialised CPU memory with the dtype and shape of `like`, and its strides, which are dense or
+ * NULL. `flags` are DLPack's. */
+PLAIT_API plait_status plait_array_new(const DLTensor *like, uint64_t flags, plait_array **array);
+
+/* Share memory with DLPack. An array takes `managed` over, even on failure. */
+PLAIT_API plait_status plait_array_from_dlpack(DLManagedTensorVersioned *managed,
+                                               plait_array **array);
+PLAIT_API plait_status plait_array_to_dlpack(plait_array *array,
+                                             DLManagedTensorVersioned **managed);
+
+/* The dtype and the flags with which DLPack describes an array. */
+PLAIT_API DLDataType plait_array_dtype(const plait_array *array);
+PLAIT_API uint64_t plait_array_flags(const plait_array *array);
+
+/* Copy between arrays of one shape and dtype, which may overlap, packing or padding as needed. */
+PLAIT_API plait_status plait_array_copy(plait_array *to, const plait_array *from);
+
+/* A read-only, row-major copy. Equal elements are stored once, with strides of 0. */
+PLAIT_API plait_status plait_constant_new(const plait_array *from, plait_array **constant);
+
+/* The memory of a constant. Two of one dtype and shape are equal if these bytes are. */
+PLAIT_API const void *plait_constant_bytes(const plait_array *constant, size_t *size);
+
 /* ---- Packed functions: how other languages reach all of the above ---- */
 
 /* Returns 0, or -1 after a failure. The caller presets `result` to None, and owns it. */
