@@ -18,6 +18,7 @@ extern "C" {
 #define PLAIT_API __attribute__((visibility("default")))
 
 #define PLAIT_MAX_RANK 16
+#define PLAIT_MAX_ARRAY_RANK 64 /* of a plait_array, which need not go to a kernel */
 #define PLAIT_MAX_OPS 100000
 
 /* ---- Errors ---- */
@@ -47,10 +48,23 @@ typedef enum {
     PLAIT_FLOAT = 3,
     PLAIT_POINTER = 4, /* graph values travel as these */
     PLAIT_DTYPE = 5,
-    PLAIT_DLTENSOR = 7, /* borrowed */
-    PLAIT_TEXT = 8,     /* a borrowed C string; never a result */
-    PLAIT_OBJECT = 64,  /* a graph, module or binding */
-    PLAIT_STRING = 65,  /* a plait_string */
+    PLAIT_DEVICE = 6,
+    PLAIT_DLTENSOR = 7,      /* borrowed */
+    PLAIT_TEXT = 8,          /* a borrowed C string; never a result */
+    PLAIT_SPAN = 9,          /* a borrowed plait_span, of bytes; never a result */
+    PLAIT_MOVED = 10,        /* the address of a pointer to an object; never a result */
+    PLAIT_SHORT_STRING = 11, /* up to 7 bytes in place, whose count is in `reserved` */
+    PLAIT_SHORT_BYTES = 12,
+    PLAIT_OBJECT = 64, /* a graph, module or binding. From here on, all are counted objects */
+    PLAIT_STRING = 65, /* a plait_string */
+    PLAIT_BYTES = 66,  /* likewise */
+    PLAIT_ERROR = 67,
+    PLAIT_FUNCTION = 68,
+    PLAIT_SHAPE = 69,    /* a plait_shape */
+    PLAIT_TENSOR = 70,   /* a plait_array */
+    PLAIT_SEQUENCE = 71, /* a plait_sequence, which tvm-ffi calls an Array */
+    PLAIT_MAP = 72,      /* made and read only by tvm-ffi's runtime */
+    PLAIT_PYTHON = 74,   /* holds a PyObject */
 } plait_type_index;
 
 typedef union {
@@ -59,6 +73,8 @@ typedef union {
     void *pointer;
     const char *text;
     DLDataType dtype;
+    DLDevice device;
+    char bytes[8];
 } plait_word;
 
 typedef struct {
@@ -79,6 +95,27 @@ typedef struct {
     const char *data; /* UTF-8, terminated */
     size_t size;
 } plait_string;
+
+typedef struct {
+    const char *data;
+    size_t size;
+} plait_span;
+
+typedef struct {
+    plait_object header;
+    const int64_t *extents;
+    size_t rank;
+} plait_shape;
+
+typedef struct {
+    plait_object header;
+    const plait_any *items;
+    int64_t count;
+} plait_sequence;
+
+/* What `any` holds, in whichever of its forms, or NULL. Valid while `*any` is. */
+PLAIT_API const char *plait_as_text(const plait_any *any);
+PLAIT_API const DLTensor *plait_as_tensor(const plait_any *any);
 
 /* Graphs, modules, bindings and strings are counted objects. Releasing NULL does nothing. */
 PLAIT_API void plait_retain(void *object);
@@ -180,14 +217,27 @@ PLAIT_API plait_status plait_array_to_dlpack(plait_array *array,
 PLAIT_API DLDataType plait_array_dtype(const plait_array *array);
 PLAIT_API uint64_t plait_array_flags(const plait_array *array);
 
+/* The bytes from the lowest element to the end of the highest; and whether there are elements, all
+ * at one address. */
+PLAIT_API size_t plait_array_bytes(const plait_array *array);
+PLAIT_API bool plait_array_is_splat(const plait_array *array);
+
+/* A row-major copy, padded or read-only if DLPack's `flags` say so. */
+PLAIT_API plait_status plait_array_clone(const plait_array *from, uint64_t flags,
+                                         plait_array **copy);
+
 /* Copy between arrays of one shape and dtype, which may overlap, packing or padding as needed. */
 PLAIT_API plait_status plait_array_copy(plait_array *to, const plait_array *from);
 
 /* A read-only, row-major copy. Equal elements are stored once, with strides of 0. */
 PLAIT_API plait_status plait_constant_new(const plait_array *from, plait_array **constant);
 
-/* The memory of a constant. Two of one dtype and shape are equal if these bytes are. */
-PLAIT_API const void *plait_constant_bytes(const plait_array *constant, size_t *size);
+/* Whether two constants have the same dtype, padding, shape and bits. */
+PLAIT_API bool plait_constant_equals(const plait_array *a, const plait_array *b);
+
+/* A dtype of fewer than 8 bits as a module takes it when padded, and back. Others are unchanged. */
+PLAIT_API DLDataType plait_padded_dtype(DLDataType dtype);
+PLAIT_API DLDataType plait_unpadded_dtype(DLDataType dtype);
 
 /* ---- Packed functions: how other languages reach all of the above ---- */
 

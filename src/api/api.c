@@ -1,6 +1,7 @@
 /* api.c: the typed entry points of plait.h. Each catches what fails beneath it. */
 #include "api/registry.h"
 #include "driver/binding.h"
+#include "ffi/raised.h"
 #include "graph/apply.h"
 #include "ir/cost.h"
 
@@ -90,4 +91,5 @@ plait_status plait_register_function(const char *name, plait_function call, void
 void plait_set_error(plait_status status, const char *message)
 {
     report(status, "%s", message);
+    raise_failure();
 }

@@ -1,18 +1,35 @@
 #include "api/registry.h"
 
+#include "ffi/raised.h"
+#include "ffi/value.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* It needs no context and cannot unwind, so it shows the cost of a call alone. */
+static int echo(void *handle, const plait_any *args, int32_t count, plait_any *result)
+{
+    (void)handle;
+    if (count != 1) {
+        report(PLAIT_ERR_TYPE, "testing.echo: takes 1 argument, but was given %d", count);
+        return raise_failure();
+    }
+    return any_copy(args, result) ? 0 : raise_failure();
+}
+
+static const plait_registered testing_functions[] = {{"testing.echo", echo, NULL}, {0}};
+
 static const plait_registered *const tables[] = {
-    core_functions, module_functions, schedule_functions, timer_functions, script_functions,
+    testing_functions,  core_functions,  module_functions,
+    schedule_functions, timer_functions, script_functions,
 };
 
 static int call_in(Context *cx, const Handle *handle, Args *args, plait_any *result)
 {
     Catch catch;
     ON_FAILURE (catch)
-        return -1;
+        return raise_failure();
     *result = handle->implementation(cx, args);
     catch_end(&catch);
     return 0;

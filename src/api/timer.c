@@ -3,6 +3,8 @@
 
 #include "api/registry.h"
 #include "driver/overlap.h"
+#include "ffi/raised.h"
+#include "ffi/value.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -51,11 +53,16 @@ static void preprocess(void *state)
 {
     const Trial *trial = state;
     plait_any result = {0};
-    report(PLAIT_ERR_VALUE, "the function '%s' failed, and gave no reason", trial->preproc->name);
-    if (trial->preproc->call(trial->preproc->handle, trial->args, trial->count, &result) != 0)
-        rethrow();
-    if (result.type_index >= PLAIT_OBJECT)
-        plait_release(result.as.pointer);
+    plait_release(take_raised());
+    if (trial->preproc->call(trial->preproc->handle, trial->args, trial->count, &result) == 0) {
+        any_release(result);
+        return;
+    }
+    Error *error = take_raised();
+    if (!error)
+        fail(PLAIT_ERR_VALUE, "the function '%s' failed, and gave no reason", trial->preproc->name);
+    raise_error(error);
+    rethrow();
 }
 
 static void run(void *state)
@@ -103,9 +110,10 @@ static plait_any time_module(Context *cx, Args *args)
 static plait_any evict_all_but_first(Context *cx, Args *args)
 {
     for (int i = 1; i < args->count; i++) {
-        if (args->items[i].type_index != PLAIT_DLTENSOR || !args->items[i].as.pointer)
+        const DLTensor *given = plait_as_tensor(&args->items[i]);
+        if (!given)
             continue;
-        DLTensor tensor = *(const DLTensor *)args->items[i].as.pointer;
+        DLTensor tensor = *given;
         tensor.strides = strides_of(&cx->arena, &tensor);
         Range range = tensor_range(&tensor);
         if (range.high > 0)

@@ -7,7 +7,7 @@
 static _Thread_local struct {
     Catch *innermost;
     plait_status status;
-    char message[2048];
+    char message[MAX_MESSAGE + 1];
 } failure;
 
 jmp_buf *catch_begin(Catch *catch)

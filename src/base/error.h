@@ -12,6 +12,8 @@
 
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
+enum { MAX_MESSAGE = 2047 }; /* bytes; a longer one is cut short */
+
 typedef struct Catch {
     jmp_buf jump;
     struct Catch *outer;

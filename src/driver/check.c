@@ -66,15 +66,48 @@ static bool may_be_open(const Module *module, int position)
     return position >= module->params.count - module->result_count;
 }
 
+/* Packed elements are taken as their bytes: one for each item of several lanes, or else all in a
+ * row. */
+static const DLTensor *as_bytes(Arena *arena, const Parameter *param, const DLTensor *packed)
+{
+    if (param->dtype != U8)
+        fail(PLAIT_ERR_TYPE,
+             "%s has several elements in each byte; declare it as uint8, and unpack that",
+             param->title);
+    DLTensor *bytes = arena_copy(arena, packed, sizeof *packed);
+    bytes->dtype = dtype_to_dlpack(U8);
+    if (packed->dtype.bits * packed->dtype.lanes == 8)
+        return bytes;
+    int64_t count = 1;
+    bool is_dense = true;
+    for (int axis = packed->ndim - 1; axis >= 0; axis--) {
+        is_dense &= !packed->strides || packed->shape[axis] == 1 || packed->strides[axis] == count;
+        if (packed->shape[axis] < 0 || __builtin_mul_overflow(count, packed->shape[axis], &count) ||
+            count > INT64_MAX / 8)
+            fail(PLAIT_ERR_LIMIT, "%s has too many elements; check its shape", param->title);
+    }
+    if (packed->dtype.lanes != 1 || (!is_dense && count > 0))
+        fail(PLAIT_ERR_VALUE,
+             "%s has several elements in each byte, so it must be row-major; copy it",
+             param->title);
+    count = (count * packed->dtype.bits + 7) / 8;
+    bytes->ndim = 1;
+    bytes->shape = arena_copy(arena, &count, sizeof count);
+    bytes->strides = NULL;
+    return bytes;
+}
+
 static const DLTensor *given_tensor(Binding *binding, const Parameter *param, const plait_any *arg)
 {
-    if (arg->type_index != PLAIT_DLTENSOR || !arg->as.pointer)
+    const DLTensor *tensor = plait_as_tensor(arg);
+    if (!tensor)
         fail(PLAIT_ERR_TYPE, "%s must be an array", param->title);
-    const DLTensor *tensor = arg->as.pointer;
     if (tensor->device.device_type != kDLCPU && tensor->device.device_type != kDLCUDAHost)
         fail(PLAIT_ERR_VALUE,
              "%s is on DLPack device type %d, but the module runs on the CPU; copy it there",
              param->title, tensor->device.device_type);
+    if (tensor->dtype.bits < 8)
+        tensor = as_bytes(&binding->cx.arena, param, tensor);
     Dtype dtype = dtype_from_dlpack(tensor->dtype);
     if (dtype != param->dtype)
         fail(PLAIT_ERR_TYPE, "%s has dtype %s; it must be %s", param->title, dtype_name(dtype),

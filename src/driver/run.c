@@ -174,11 +174,11 @@ static plait_status run_guarding_inputs(const Binding *binding, const plait_word
 plait_status binding_words(const Binding *binding, const plait_any *args, plait_word *words)
 {
     for (int i = 0; i < binding->module->params.count; i++) {
-        const DLTensor *tensor = args[i].as.pointer;
+        const DLTensor *tensor = plait_as_tensor(&args[i]);
         if (args[i].type_index == PLAIT_NONE)
             return report(PLAIT_ERR_TYPE,
                           "argument %d is None; a call needs an array for every output", i + 1);
-        if (args[i].type_index == PLAIT_DLTENSOR)
+        if (tensor)
             words[i].integer = (int64_t)((uintptr_t)tensor->data + tensor->byte_offset);
         else
             words[i].integer =

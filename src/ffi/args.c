@@ -35,14 +35,14 @@ int64_t take_int(Args *args)
 
 const char *take_text(Args *args)
 {
-    if (next_is(args, PLAIT_STRING))
-        return ((const plait_string *)args->items[args->next++].as.pointer)->data;
-    return take(args, next_is(args, PLAIT_TEXT), "a string").text;
+    const char *text = args_remain(args) ? plait_as_text(&args->items[args->next]) : NULL;
+    take(args, text, "a string");
+    return text;
 }
 
 Dtype take_dtype(Args *args)
 {
-    if (next_is(args, PLAIT_TEXT) || next_is(args, PLAIT_STRING))
+    if (args_remain(args) && plait_as_text(&args->items[args->next]))
         return dtype_from_name(take_text(args));
     return dtype_from_dlpack(take(args, next_is(args, PLAIT_DTYPE), "a dtype").dtype);
 }

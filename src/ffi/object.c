@@ -3,17 +3,11 @@
 #include "base/error.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-/* Strong references count in the low half; together they hold one weak reference. */
-#define ONE_WEAK ((uint64_t)1 << 32)
-
-enum { DESTROY_CONTENTS = 1, FREE_MEMORY = 2 };
 
 /* The ABI reserves zeroed bytes before an object. Sixteen keep malloc's alignment. */
 enum { PREFIX = 16 };
 
-static void delete_plain(void *self, int flags)
+void object_delete_plain(void *self, int flags)
 {
     if (flags & FREE_MEMORY)
         free((char *)self - PREFIX);
@@ -23,23 +17,34 @@ static void delete_object(void *self, int flags)
 {
     if (flags & DESTROY_CONTENTS)
         ((Object *)self)->class->destroy(self);
-    delete_plain(self, flags);
+    object_delete_plain(self, flags);
 }
 
-static void *allocate(size_t size, plait_type_index index, void (*deleter)(void *, int))
+void *object_allocate(size_t size, plait_type_index index, void (*deleter)(void *, int))
 {
     char *memory = calloc(1, PREFIX + size);
-    if (!memory)
-        fail(PLAIT_ERR_MEMORY, "out of memory: could not allocate %zu bytes", size);
+    if (!memory) {
+        report(PLAIT_ERR_MEMORY, "out of memory: could not allocate %zu bytes", size);
+        return NULL;
+    }
     plait_object *header = (plait_object *)(memory + PREFIX);
     *header = (plait_object){.references = ONE_WEAK + 1, .type_index = index, .deleter = deleter};
     return header;
 }
 
+void *object_try_new(const Class *class, size_t size)
+{
+    Object *object = object_allocate(size, PLAIT_OBJECT, delete_object);
+    if (object)
+        object->class = class;
+    return object;
+}
+
 void *object_new(const Class *class, size_t size)
 {
-    Object *object = allocate(size, PLAIT_OBJECT, delete_object);
-    object->class = class;
+    Object *object = object_try_new(class, size);
+    if (!object)
+        rethrow();
     return object;
 }
 
@@ -66,12 +71,22 @@ plait_any any_from_object(void *object)
     return (plait_any){.type_index = ((plait_object *)object)->type_index, .as.pointer = object};
 }
 
+plait_string *string_new(plait_span text, plait_type_index index)
+{
+    plait_string *string =
+        object_allocate(sizeof *string + text.size + 1, index, object_delete_plain);
+    if (string) {
+        string->data = memcpy(string + 1, text.data, text.size);
+        string->size = text.size;
+    }
+    return string;
+}
+
 plait_any any_from_text(const char *text)
 {
-    size_t size = strlen(text);
-    plait_string *string = allocate(sizeof *string + size + 1, PLAIT_STRING, delete_plain);
-    string->data = memcpy(string + 1, text, size + 1);
-    string->size = size;
+    plait_string *string = string_new(span_of(text), PLAIT_STRING);
+    if (!string)
+        rethrow();
     return any_from_object(string);
 }
 
