@@ -151,7 +151,7 @@ def test_a_tvm_program_changes_only_its_imports():
     a, b = tvm.nd.array(floats(8), tvm.cpu()), tvm.runtime.empty((8,), "float32", device)
     tvm.compile(Module, target=target)(a, b)
     plait.tvm.testing.assert_allclose(b.numpy(), floats(8) + 1)
-    assert (b.shape, b.dtype, b.ctypes.data % 64) == ((8,), "float32", 0)
+    assert (b.shape, b.dtype, b.data_ptr() % 64) == ((8,), "float32", 0)
     assert not np.shares_memory(b.numpy(), b) and np.shares_memory(np.from_dlpack(b), b)
     with pytest.raises(ValueError, match="cannot copy the shape"):
         b.copyfrom(floats(1))

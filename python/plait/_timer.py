@@ -1,35 +1,8 @@
-"""Devices, and the results of `Module.time_evaluator`. The timing loop is src/runtime/timer.c."""
+"""The results of `Module.time_evaluator`. The timing loop is src/runtime/timer.c."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
-
-
-class Device(NamedTuple):
-    """Where arrays live and kernels run."""
-
-    type: str
-    number: int
-
-    def __repr__(self) -> str:
-        return f"plait.{self.type}({self.number})"
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return (1, self.number)
-
-    def sync(self) -> None:
-        """Wait for the device. A call on the CPU has finished when it returns."""
-
-
-def cpu(dev_id: int = 0) -> Device:
-    """The CPU."""
-    return Device("cpu", dev_id)
-
-
-def require_cpu(device: Any) -> None:
-    if getattr(device, "type", device) != "cpu":
-        raise ValueError(f"the module runs on the CPU, not on {device!r}; pass plait.cpu()")
 
 
 class BenchmarkResult:

@@ -1,11 +1,9 @@
 /* allocate.c: results in pooled memory, which their array frees whenever it dies. */
 #include "python/arrays.h"
+#include "python/dlpack.h"
 
 /* NumPy keeps its own free lists below this size. */
 #define NUMPY_SMALL_BYTES 1024
-
-/* plait_alloc's alignment. */
-#define ALIGNMENT 64
 
 /* PY_SSIZE_T_MAX on overflow, which no allocation satisfies. */
 static size_t bytes_of(const DLTensor *like)
@@ -91,40 +89,16 @@ PyObject *new_numpy_array(const DLTensor *like, PyArray_Descr *descr, void **dat
     return array;
 }
 
-/* ---- Exchange tables: one block holds the managed tensor, its shape and strides, and its data.
- * Its deleter needs no Python, so it may run on any thread or at exit. ---- */
-
-typedef struct {
-    DLManagedTensorVersioned managed;
-    size_t size;
-    int64_t extents[];
-} Exchanged;
-
-static void free_exchanged(DLManagedTensorVersioned *managed)
-{
-    plait_free(managed, ((Exchanged *)managed)->size);
-}
+/* ---- Exchange tables ---- */
 
 PyObject *new_exchanged_array(const DLTensor *like, const DLPackExchangeAPI *table, void **data)
 {
-    size_t header = sizeof(Exchanged) + 2 * sizeof(int64_t) * like->ndim;
-    header = (header + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    size_t size = header + bytes_of(like);
-    Exchanged *block = allocate(size);
-    if (!block)
-        return NULL;
-    *data = (char *)block + header;
-    int64_t *shape = block->extents, *strides = shape + like->ndim;
-    for (int axis = 0; axis < like->ndim; axis++) {
-        shape[axis] = like->shape[axis];
-        strides[axis] = like->strides[axis];
-    }
-    block->size = size;
-    block->managed = (DLManagedTensorVersioned){
-        .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-        .deleter = free_exchanged,
-        .dl_tensor = {*data, {kDLCPU, 0}, like->ndim, like->dtype, shape, strides, 0},
-    };
-    void *array;
-    return table->managed_tensor_to_py_object_no_sync(&block->managed, &array) == 0 ? array : NULL;
+    plait_array *array;
+    DLTensor unpadded = *like;
+    unpadded.dtype = plait_unpadded_dtype(like->dtype);
+    uint64_t flags = unpadded.dtype.bits == like->dtype.bits ? 0 : PADDED;
+    if (plait_array_new(&unpadded, flags, &array) != PLAIT_OK)
+        return raise_core_error();
+    *data = array->tensor.data;
+    return array_to_python(array, table);
 }

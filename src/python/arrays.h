@@ -23,6 +23,12 @@ typedef struct {
 /* Given the object and its kind, fill in the rest of `array`. */
 bool borrow_array(Register *array, Layout *layout);
 
+/* The DLPack dtype of a NumPy one. Elements of fewer than 8 bits are padded. */
+bool numpy_dtype(PyArray_Descr *descr, DLDataType *dtype);
+
+/* Refuse a torch tensor that needs a gradient, and give a lazily negated one a plain `holder`. */
+bool prepare_torch(Register *array);
+
 /* Call after a kernel has written to a borrowed array. */
 bool finish_writing(const Register *array);
 

@@ -1,5 +1,7 @@
 /* borrow.c: find an array's memory and layout, by the fastest route that its library offers. */
 #include "python/arrays.h"
+#include "python/dlpack.h"
+#include "python/dtype.h"
 
 static bool check_rank(int rank)
 {
@@ -13,22 +15,19 @@ static bool check_rank(int rank)
 
 /* ---- NumPy ---- */
 
-static bool numpy_dtype(PyArray_Descr *descr, DLDataType *dtype)
+bool numpy_dtype(PyArray_Descr *descr, DLDataType *dtype)
 {
-    int number = descr->type_num;
-    *dtype = (DLDataType){kDLFloat, (uint8_t)(PyDataType_ELSIZE(descr) * 8), 1};
-    if (number == NPY_FLOAT || number == NPY_DOUBLE || number == NPY_HALF)
+    static DLDataType known[NPY_USERDEF + 64]; /* by type number; with no bits until it is met */
+    unsigned number = descr->type_num;
+    bool has_slot = number < Py_ARRAY_LENGTH(known);
+    if (has_slot && known[number].bits) {
+        *dtype = known[number];
         return true;
-    if (PyTypeNum_ISINTEGER(number))
-        dtype->code = PyTypeNum_ISUNSIGNED(number) ? kDLUInt : kDLInt;
-    else if (number == NPY_BOOL)
-        dtype->code = kDLBool;
-    else if (strcmp(descr->typeobj->tp_name, "ml_dtypes.bfloat16") == 0)
-        dtype->code = kDLBfloat;
-    else {
-        Py_XDECREF(call_python("plait._dtypes", "refuse", (PyObject *)descr));
-        return false;
     }
+    if (!dtype_from_python((PyObject *)descr, dtype))
+        return false;
+    if (has_slot)
+        known[number] = *dtype;
     return true;
 }
 
@@ -53,6 +52,8 @@ static bool borrow_numpy(Register *array, Layout *layout)
     array->is_writable = PyArray_ISWRITEABLE(source);
     if (!check_rank(layout->rank) || !numpy_dtype(PyArray_DESCR(source), &layout->dtype))
         return false;
+    if (UNLIKELY(layout->dtype.bits < 8))
+        layout->dtype = plait_padded_dtype(layout->dtype);
     if (read_numpy(source, array, layout))
         return true;
     PyArray_Descr *native = PyArray_DescrNewByteorder(PyArray_DESCR(source), NPY_NATIVE);
@@ -65,10 +66,9 @@ static bool borrow_numpy(Register *array, Layout *layout)
 
 static bool read_dltensor(const DLTensor *tensor, Register *array, Layout *layout)
 {
-    DLDeviceType device = tensor->device.device_type;
-    if (UNLIKELY(device != kDLCPU && device != kDLCUDAHost)) {
+    if (UNLIKELY(!is_on_host(tensor))) {
         PyErr_Format(PyExc_ValueError, "an array is on DLPack device type %d; move it to the CPU",
-                     (int)device);
+                     (int)tensor->device.device_type);
         return false;
     }
     if (!check_rank(tensor->ndim))
@@ -85,38 +85,33 @@ static bool read_dltensor(const DLTensor *tensor, Register *array, Layout *layou
                      array->kind->type->tp_name);
         return false;
     }
-    array->data = (void *)((uintptr_t)tensor->data + tensor->byte_offset);
+    array->data = first_element(tensor);
     return true;
 }
 
-static PyObject *export_capsule(PyObject *producer)
+static bool read_flagged(const DLTensor *tensor, uint64_t flags, Register *array, Layout *layout)
 {
-    static PyObject *method, *keywords, *version;
-    if (!version && !((method = PyUnicode_InternFromString("__dlpack__")) &&
-                      (keywords = Py_BuildValue("(s)", "max_version")) &&
-                      (version = Py_BuildValue("ii", DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION))))
-        return NULL;
-    PyObject *args[] = {producer, version};
-    PyObject *capsule = PyObject_VectorcallMethod(method, args, 1, keywords);
-    if (capsule || !PyErr_ExceptionMatches(PyExc_TypeError))
-        return capsule;
-    PyErr_Clear();
-    return PyObject_CallMethodNoArgs(producer, method);
+    if (!read_dltensor(tensor, array, layout))
+        return false;
+    array->is_writable = !(flags & (READ_ONLY | IS_COPIED));
+    if (flags & PADDED)
+        layout->dtype = plait_padded_dtype(layout->dtype);
+    return true;
 }
 
 /* The capsule is held and never renamed, so its own destructor calls the deleter. */
 static bool borrow_capsule(PyObject *producer, Register *array, Layout *layout)
 {
-    Py_XSETREF(array->holder, export_capsule(producer));
+    Py_XSETREF(array->holder, request_capsule(producer));
     if (!array->holder)
         return false;
-    if (!PyCapsule_IsValid(array->holder, "dltensor_versioned")) {
-        const DLManagedTensor *legacy = PyCapsule_GetPointer(array->holder, "dltensor");
+    if (!PyCapsule_IsValid(array->holder, VERSIONED_CAPSULE)) {
+        const DLManagedTensor *legacy = PyCapsule_GetPointer(array->holder, LEGACY_CAPSULE);
         return legacy && read_dltensor(&legacy->dl_tensor, array, layout);
     }
-    DLManagedTensorVersioned *managed = PyCapsule_GetPointer(array->holder, "dltensor_versioned");
+    DLManagedTensorVersioned *managed = PyCapsule_GetPointer(array->holder, VERSIONED_CAPSULE);
     if (managed->version.major == DLPACK_MAJOR_VERSION)
-        return read_dltensor(&managed->dl_tensor, array, layout);
+        return read_flagged(&managed->dl_tensor, managed->flags, array, layout);
     PyErr_Format(PyExc_BufferError, "a '%s' exports DLPack version %u, and Plait reads version %d",
                  array->kind->type->tp_name, managed->version.major, DLPACK_MAJOR_VERSION);
     return false;
@@ -132,7 +127,7 @@ static int truth(PyObject *answer)
     return is_true;
 }
 
-static bool prepare_torch(Register *array)
+bool prepare_torch(Register *array)
 {
     const Kind *kind = array->kind;
     void *const *impl = (void **)((char *)array->object + kind->torch.impl_offset);
@@ -160,15 +155,22 @@ bool borrow_array(Register *array, Layout *layout)
     const Kind *kind = array->kind;
     if (kind->role == NUMPY)
         return borrow_numpy(array, layout);
+    if (kind->exchange == &tensor_exchange && is_tensor(array->object)) {
+        const plait_array *own = array_of(array->object);
+        return read_flagged(&own->tensor, plait_array_flags(own), array, layout);
+    }
     if (kind->torch.requires_grad && !prepare_torch(array))
         return false;
     PyObject *source = array->holder ? array->holder : array->object;
     if (!kind->exchange)
         return borrow_capsule(source, array, layout);
     DLTensor tensor;
-    array->is_writable = true;
-    return kind->exchange->dltensor_from_py_object_no_sync(source, &tensor) == 0 &&
-           read_dltensor(&tensor, array, layout);
+    if (kind->exchange->dltensor_from_py_object_no_sync(source, &tensor) != 0)
+        return false;
+    /* Only a capsule says whether narrow elements are padded. */
+    return UNLIKELY(tensor.dtype.bits < 8) && !array->holder
+               ? borrow_capsule(source, array, layout)
+               : read_flagged(&tensor, 0, array, layout);
 }
 
 bool finish_writing(const Register *array)

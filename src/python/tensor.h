@@ -12,12 +12,38 @@ typedef struct {
 /* A Constant is a Tensor. */
 extern PyTypeObject TensorType, ConstantType;
 
+bool add_tensor_types(PyObject *module);
+
+static inline bool is_tensor(PyObject *object)
+{
+    return Py_IS_TYPE(object, &TensorType) || Py_IS_TYPE(object, &ConstantType);
+}
+
+static inline plait_array *array_of(void *tensor)
+{
+    return ((Tensor *)tensor)->array;
+}
+
+static inline void *first_element(const DLTensor *tensor)
+{
+    return (void *)((uintptr_t)tensor->data + tensor->byte_offset);
+}
+
+static inline bool is_on_host(const DLTensor *tensor)
+{
+    return tensor->device.device_type == kDLCPU || tensor->device.device_type == kDLCUDAHost;
+}
+
+/* Takes over the reference, and fails if `array` is NULL. */
+PyObject *wrap_array(PyTypeObject *type, plait_array *array);
+
 /* A new reference to an array that shares the memory of `object`, whose `kind` has the role NUMPY
  * or DLPACK. It may be released on any thread. */
 plait_array *array_from_python(PyObject *object, const Kind *kind);
 
 /* An array of the library that `table` belongs to, such as an argument's `kind->exchange`; or a
- * `plait.Tensor` if that is NULL. Takes over the reference, even on failure. */
+ * `plait.Tensor` if that is NULL, or the array has flags or negative strides. Takes over the
+ * reference, even on failure. */
 PyObject *array_to_python(plait_array *array, const DLPackExchangeAPI *table);
 
 #endif

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from plait import _core, _dtypes
+from plait import _core, _dtype, _dtypes
 from plait._array import Traced
 from plait._elementwise import astype
 from plait._kinds import describe, is_array
@@ -194,9 +194,9 @@ class FusionDefinition:
 
     def define_scalar(self, value: Any = None, dtype: DataType | None = None) -> Scalar:
         """A constant; or, with no value, a scalar input, which is Double by default."""
-        if isinstance(value, DataType):
+        if isinstance(value, DataType) or _dtype.is_dtype_like(value):
             value, dtype = None, value
-        dtype = None if dtype in (None, DataType.Null) else data_type(dtype)
+        dtype = None if dtype is None or dtype is DataType.Null else data_type(dtype)
         if value is not None:
             return self._recording.constant(value, dtype)  # type: ignore[no-any-return]
         return self._recording.add_input(  # type: ignore[no-any-return]
@@ -209,7 +209,7 @@ class FusionDefinition:
 
     def define_vector(self, values: Any, dtype: DataType = DataType.Int) -> Vector:
         """A shape of ints and Scalars; or, given a count, of that many Int inputs."""
-        if dtype is not DataType.Int:
+        if data_type(dtype) is not DataType.Int:
             raise TypeError(f"a Vector holds sizes, so its type is DataType.Int, not {dtype}")
         recording = self._recording
         if isinstance(values, int):

@@ -6,11 +6,11 @@ from typing import Any, NoReturn
 
 from plait import _schedule, script
 from plait._build import build
+from plait._device import Device, cpu
 from plait._errors import ScheduleError
 from plait._functions import get_global_func, register_global_func
 from plait._ir_module import IRModule, assert_structural_equal, structural_equal
 from plait._prim_func import Buffer, PrimFunc
-from plait._timer import Device, cpu
 from plait.tvm import runtime, target, testing
 
 

@@ -1,0 +1,76 @@
+"""`plait.constant`, and the parts of `plait.Tensor` that convert Python's values to arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from plait import _dtype
+from plait._array import Captured, as_array
+from plait._core import Constant, Tensor, from_dlpack
+from plait._device import Device, require_cpu
+from plait._kinds import Role, role_of
+from plait._trace import thread
+
+
+def as_tensor(values: Any, dtype: Any = None) -> Tensor:
+    """An array, a number or nested lists as a Tensor, cast by NumPy if `dtype` is another."""
+    wanted = None if dtype is None else _dtype.dtype(dtype)
+    if role_of(values) is Role.DLPACK:
+        values = from_dlpack(values)
+        if wanted in (None, values.dtype):
+            return values  # type: ignore[no-any-return]
+    if wanted and wanted.lanes > 1:
+        raise TypeError(f"cannot cast to the vector dtype {wanted}; pass a tensor of that dtype")
+    array = np.asarray(values, _dtype.to_numpy(wanted) if wanted else None)
+    is_plain = array.dtype.isnative and array.flags.forc
+    is_broadcast = array.dtype.isnative and not any(array.strides)
+    return from_dlpack(
+        array if is_plain or is_broadcast else array.astype(array.dtype.newbyteorder("="))
+    )
+
+
+def constant(values: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    """An immutable copy of an array, a number or nested lists, broadcast to `shape` if given.
+
+    Inside a jitted function, it is a traced array.
+    """
+    if type(values) is Captured:
+        values = values.array
+    tensor = as_tensor(values, dtype)
+    if shape is not None:
+        if tensor.dtype.lanes > 1:
+            raise TypeError(f"cannot broadcast the vector dtype {tensor.dtype}; leave shape out")
+        tensor = from_dlpack(np.broadcast_to(tensor, shape))
+    made = tensor if type(tensor) is Constant else Constant(tensor)
+    return made if thread.trace is None else as_array(made)
+
+
+# ---- Methods of Tensor ----
+
+
+def source_for(pair: tuple[Tensor, Any]) -> Tensor:
+    target, values = pair
+    source = as_tensor(values, target.dtype)
+    if source.shape != target.shape:
+        raise ValueError(f"cannot copy the shape {source.shape} into {target.shape}")
+    return source
+
+
+def copy_to(pair: tuple[Tensor, Any]) -> Any:
+    source, target = pair
+    if isinstance(target, (Device, str)):
+        require_cpu(target)
+        target = Tensor(source.shape, source.dtype, padded=source.is_padded)
+    from_dlpack(target).copyfrom(source)
+    return target
+
+
+def represent(tensor: Tensor) -> str:
+    notes = {
+        "padded": tensor.is_padded,
+        "splat": type(tensor) is Constant and tensor.is_splat,
+        "read-only": type(tensor) is Tensor and tensor.is_read_only,
+        f"on {tensor.device!r}": tensor.device.type != "cpu",
+    }
+    parts = [f"{tensor.dtype}{list(tensor.shape)}", *(note for note in notes if notes[note])]
+    return f"<plait.{type(tensor).__name__} {', '.join(parts)}>"

@@ -1,0 +1,24 @@
+/* elements.h: size, copy and compare the elements of strided tensors of any dtype. */
+#ifndef PLAIT_FFI_ELEMENTS_H
+#define PLAIT_FFI_ELEMENTS_H
+
+#include "plait/plait.h"
+
+/* The number of elements; or -1 for a negative extent, or more bits than 64 bits can count. */
+int64_t element_count(const DLTensor *tensor);
+
+/* The bytes that a tensor touches, as offsets from its first element. */
+typedef struct {
+    int64_t low, high;
+} Reach;
+
+Reach reach_of(const DLTensor *tensor);
+
+/* The tensors have one shape and do not overlap. A lane has `bits` bits, which either tensor may
+ * pad to 8. Padding is written as zeros. */
+void copy_elements(const DLTensor *to, const DLTensor *from, int bits);
+
+/* Whether all the elements of a dense tensor have the same bits. */
+bool is_uniform(const DLTensor *dense);
+
+#endif

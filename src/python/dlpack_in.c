@@ -1,0 +1,169 @@
+/* dlpack_in.c: share the memory of another library's array for as long as it is needed. */
+#include "python/arrays.h"
+#include "python/dlpack.h"
+
+static plait_array *adopt(DLManagedTensorVersioned *managed)
+{
+    plait_array *array;
+    if (plait_array_from_dlpack(managed, &array) == PLAIT_OK)
+        return array;
+    raise_core_error();
+    return NULL;
+}
+
+/* The array copies the shape and strides at once, so those may be the caller's. */
+static plait_array *adopt_owned(const DLTensor *tensor, uint64_t flags, void *owner,
+                                void (*deleter)(DLManagedTensorVersioned *))
+{
+    DLManagedTensorVersioned *managed = malloc(sizeof *managed);
+    if (!managed) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    *managed = (DLManagedTensorVersioned){
+        {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}, owner, deleter, flags, *tensor};
+    return adopt(managed);
+}
+
+/* ---- NumPy, which will not itself export the dtypes of ml_dtypes ---- */
+
+/* Once Python has begun to end, the object is left to end with it. */
+static void release_object(DLManagedTensorVersioned *managed)
+{
+    if (Py_IsInitialized()) {
+        PyGILState_STATE state = PyGILState_Ensure();
+        Py_DECREF((PyObject *)managed->manager_ctx);
+        PyGILState_Release(state);
+    }
+    free(managed);
+}
+
+static plait_array *from_numpy(PyArrayObject *source)
+{
+    int64_t strides[NPY_MAXDIMS];
+    DLTensor tensor = {.data = PyArray_DATA(source),
+                       .device = {kDLCPU, 0},
+                       .ndim = PyArray_NDIM(source),
+                       .shape = (int64_t *)PyArray_DIMS(source),
+                       .strides = strides};
+    if (!numpy_dtype(PyArray_DESCR(source), &tensor.dtype))
+        return NULL;
+    bool is_plain = PyArray_ISNOTSWAPPED(source);
+    for (int axis = 0; axis < tensor.ndim; axis++) {
+        strides[axis] = PyArray_STRIDE(source, axis) / PyArray_ITEMSIZE(source);
+        is_plain &=
+            PyArray_STRIDE(source, axis) % PyArray_ITEMSIZE(source) == 0 || tensor.shape[axis] < 2;
+    }
+    if (!is_plain) {
+        PyErr_SetString(
+            PyExc_BufferError,
+            "DLPack cannot describe an array that is byte-swapped, or whose strides are "
+            "not whole elements; pass array.astype(array.dtype.newbyteorder('='))");
+        return NULL;
+    }
+    uint64_t flags = PADDED | (PyArray_ISWRITEABLE(source) ? 0 : READ_ONLY);
+    return adopt_owned(&tensor, flags, Py_NewRef(source), release_object);
+}
+
+/* ---- Capsules ---- */
+
+PyObject *request_capsule(PyObject *producer)
+{
+    static PyObject *method, *keywords, *version;
+    if (!version && !((method = PyUnicode_InternFromString("__dlpack__")) &&
+                      (keywords = Py_BuildValue("(s)", "max_version")) &&
+                      (version = Py_BuildValue("ii", DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION))))
+        return NULL;
+    PyObject *args[] = {producer, version};
+    PyObject *capsule = PyObject_VectorcallMethod(method, args, 1, keywords);
+    if (capsule || !PyErr_ExceptionMatches(PyExc_TypeError))
+        return capsule;
+    PyErr_Clear();
+    return PyObject_CallMethodNoArgs(producer, method);
+}
+
+static void release_legacy(DLManagedTensorVersioned *managed)
+{
+    DLManagedTensor *legacy = managed->manager_ctx;
+    if (legacy->deleter)
+        legacy->deleter(legacy);
+    free(managed);
+}
+
+/* A legacy capsule cannot say that its memory may be written, and JAX's may not. */
+static plait_array *from_capsule(PyObject *capsule, uint64_t flags)
+{
+    if (PyCapsule_IsValid(capsule, VERSIONED_CAPSULE)) {
+        DLManagedTensorVersioned *managed = PyCapsule_GetPointer(capsule, VERSIONED_CAPSULE);
+        PyCapsule_SetName(capsule, "used_" VERSIONED_CAPSULE);
+        if (flags && managed->version.major == DLPACK_MAJOR_VERSION)
+            managed->flags |= flags;
+        return adopt(managed);
+    }
+    if (PyCapsule_IsValid(capsule, LEGACY_CAPSULE)) {
+        DLManagedTensor *legacy = PyCapsule_GetPointer(capsule, LEGACY_CAPSULE);
+        PyCapsule_SetName(capsule, "used_" LEGACY_CAPSULE);
+        return adopt_owned(&legacy->dl_tensor, READ_ONLY, legacy, release_legacy);
+    }
+    PyErr_Format(PyExc_ValueError,
+                 "%R is not a DLPack capsule, or has been used; export the array again", capsule);
+    return NULL;
+}
+
+/* ---- Producers ---- */
+
+static plait_array *from_producer(PyObject *producer, const Kind *kind, uint64_t flags)
+{
+    if (kind->exchange) {
+        DLManagedTensorVersioned *managed;
+        if (kind->exchange->managed_tensor_from_py_object_no_sync(producer, &managed) != 0)
+            return NULL;
+        managed->flags |= flags;
+        return adopt(managed);
+    }
+    PyObject *capsule = request_capsule(producer);
+    plait_array *array = capsule ? from_capsule(capsule, flags) : NULL;
+    Py_XDECREF(capsule);
+    return array;
+}
+
+/* Lazy negation and conjugation are done in a copy, which is read-only: writes would be lost. */
+static plait_array *from_torch(PyObject *object, const Kind *kind)
+{
+    Register source = {.object = object, .kind = kind};
+    if (!prepare_torch(&source))
+        return NULL;
+    PyObject *plain = source.holder ? source.holder : Py_NewRef(object);
+    plait_array *array = from_producer(plain, kind, plain == object ? 0 : READ_ONLY);
+    if (UNLIKELY(array && array->tensor.dtype.code == kDLComplex)) {
+        plait_release(array);
+        Py_SETREF(plain, PyObject_CallMethod(plain, "resolve_conj", NULL));
+        array = plain ? from_producer(plain, kind, plain == object ? 0 : READ_ONLY) : NULL;
+    }
+    Py_XDECREF(plain);
+    return array;
+}
+
+plait_array *array_from_python(PyObject *object, const Kind *kind)
+{
+    if (kind->role == NUMPY)
+        return from_numpy((PyArrayObject *)object);
+    if (is_tensor(object)) {
+        plait_retain(array_of(object));
+        return array_of(object);
+    }
+    return kind->torch.requires_grad ? from_torch(object, kind) : from_producer(object, kind, 0);
+}
+
+PyObject *from_dlpack(PyObject *Py_UNUSED(module), PyObject *object)
+{
+    if (PyCapsule_CheckExact(object))
+        return wrap_array(&TensorType, from_capsule(object, 0));
+    const Kind *kind = kind_of(Py_TYPE(object));
+    if (kind && kind->role != NUMPY && kind->role != DLPACK)
+        return PyErr_Format(PyExc_TypeError,
+                            "from_dlpack takes an array that has __dlpack__, or a capsule, not a "
+                            "'%s'; convert it with np.asarray",
+                            kind->type->tp_name);
+    return kind ? wrap_array(&TensorType, array_from_python(object, kind)) : NULL;
+}

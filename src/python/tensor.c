@@ -1,0 +1,172 @@
+#include "python/tensor.h"
+
+#include "python/buffer.h"
+#include "python/dlpack.h"
+#include "python/dtype.h"
+
+/* Another library's array may lack strides, and so is wrapped in one of ours. */
+static plait_array *with_strides(plait_array *array)
+{
+    DLManagedTensorVersioned *managed;
+    plait_status status = plait_array_to_dlpack(array, &managed);
+    plait_release(array);
+    if (status == PLAIT_OK && plait_array_from_dlpack(managed, &array) == PLAIT_OK)
+        return array;
+    raise_core_error();
+    return NULL;
+}
+
+PyObject *wrap_array(PyTypeObject *type, plait_array *array)
+{
+    if (!array || (UNLIKELY(!array->tensor.strides) && !(array = with_strides(array))))
+        return NULL;
+    Tensor *tensor = PyObject_New(Tensor, type);
+    if (tensor)
+        tensor->array = array;
+    else
+        plait_release(array);
+    return (PyObject *)tensor;
+}
+
+static void free_tensor(PyObject *self)
+{
+    plait_release(array_of(self));
+    PyObject_Free(self);
+}
+
+static PyObject *new_tensor(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"shape", "dtype", "padded", NULL};
+    PyObject *shape, *dtype = NULL;
+    int is_padded = false;
+    PyArray_Dims extents;
+    DLTensor like = {.dtype = {kDLFloat, 32, 1}};
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|O$p:Tensor", names, &shape, &dtype,
+                                     &is_padded) ||
+        (dtype && !dtype_from_python(dtype, &like.dtype)) ||
+        !PyArray_IntpConverter(shape, &extents))
+        return NULL;
+    like.ndim = extents.len;
+    like.shape = (int64_t *)extents.ptr;
+    plait_array *array;
+    plait_status status = plait_array_new(&like, is_padded ? PADDED : 0, &array);
+    PyDimMem_FREE(extents.ptr);
+    if (status != PLAIT_OK)
+        return raise_core_error();
+    memset(array->tensor.data, 0, plait_array_bytes(array));
+    return wrap_array(type, array);
+}
+
+/* ---- Attributes ---- */
+
+#define GETTER(name, value)                                         \
+    static PyObject *get_##name(PyObject *self, void *Py_UNUSED(_)) \
+    {                                                               \
+        const plait_array *array = array_of(self);                  \
+        return value;                                               \
+    }
+#define PER_AXIS(field) \
+    PyArray_IntTupleFromIntp(array->tensor.ndim, (npy_intp *)array->tensor.field)
+GETTER(shape, PER_AXIS(shape))
+GETTER(strides, PER_AXIS(strides))
+GETTER(ndim, PyLong_FromLong(array->tensor.ndim))
+GETTER(size, PyLong_FromSsize_t(PyArray_MultiplyList((npy_intp *)array->tensor.shape,
+                                                     array->tensor.ndim)))
+GETTER(nbytes, PyLong_FromSize_t(plait_array_bytes(array)))
+GETTER(dtype, dtype_to_python(plait_array_dtype(array)))
+GETTER(device, device_to_python(array->tensor.device))
+GETTER(is_read_only, PyBool_FromLong((plait_array_flags(array) & READ_ONLY) != 0))
+GETTER(is_padded, PyBool_FromLong((plait_array_flags(array) & PADDED) != 0))
+GETTER(is_splat, PyBool_FromLong(plait_array_is_splat(array)))
+
+#define ATTRIBUTE(name, doc) {#name, get_##name, NULL, doc, NULL}
+static PyGetSetDef attributes[] = {
+    ATTRIBUTE(shape, "The extent of each axis."),
+    ATTRIBUTE(strides, "The step along each axis, in elements."),
+    ATTRIBUTE(ndim, "The number of axes."),
+    ATTRIBUTE(size, "The number of elements."),
+    ATTRIBUTE(nbytes, "The bytes from the lowest element to the end of the highest."),
+    ATTRIBUTE(dtype, "A plait.dtype."),
+    ATTRIBUTE(device, "A plait.Device."),
+    ATTRIBUTE(is_read_only, "Whether the memory must not be written."),
+    ATTRIBUTE(is_padded, "Whether elements of fewer than 8 bits take a byte each."),
+    ATTRIBUTE(is_splat, "Whether one stored element stands for all."),
+    {0},
+};
+
+/* ---- Methods ---- */
+
+static PyObject *data_pointer(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return PyLong_FromVoidPtr(first_element(&array_of(self)->tensor));
+}
+
+static PyObject *dlpack_device(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    DLDevice device = array_of(self)->tensor.device;
+    return Py_BuildValue("ii", (int)device.device_type, device.device_id);
+}
+
+/* A function of plait/_tensor.py, on a pair. */
+static PyObject *ask_python(const char *name, PyObject *self, PyObject *other)
+{
+    PyObject *pair = PyTuple_Pack(2, self, other);
+    PyObject *answer = pair ? call_python("plait._tensor", name, pair) : NULL;
+    Py_XDECREF(pair);
+    return answer;
+}
+
+static PyObject *copy_from(PyObject *self, PyObject *values)
+{
+    PyObject *source = ask_python("source_for", self, values);
+    if (!source)
+        return NULL;
+    plait_status status = plait_array_copy(array_of(self), array_of(source));
+    Py_DECREF(source);
+    return status == PLAIT_OK ? Py_NewRef(self) : raise_core_error();
+}
+
+static PyObject *copy_to(PyObject *self, PyObject *target)
+{
+    return ask_python("copy_to", self, target);
+}
+
+static PyObject *represent(PyObject *self)
+{
+    return call_python("plait._tensor", "represent", self);
+}
+
+#define WITH_KEYWORDS(function) (PyCFunction)(void (*)(void)) function, METH_VARARGS | METH_KEYWORDS
+static PyMethodDef methods[] = {
+    {"numpy", copy_to_numpy, METH_NOARGS, "A copy, as a NumPy array."},
+    {"copyfrom", copy_from, METH_O, "Take on the values of an array, and return this tensor."},
+    {"copyto", copy_to, METH_O, "Copy into an array, or to a device, and return the copy."},
+    {"data_ptr", data_pointer, METH_NOARGS, "The address of the first element."},
+    {"__array__", WITH_KEYWORDS(convert_to_numpy), NULL},
+    {"__dlpack__", WITH_KEYWORDS(export_tensor), NULL},
+    {"__dlpack_device__", dlpack_device, METH_NOARGS, NULL},
+    {0},
+};
+
+PyTypeObject TensorType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "plait.Tensor",
+    .tp_doc = "Tensor(shape, dtype='float32', *, padded=False)\n--\n\n"
+              "Memory of any DLPack dtype, with a shape and strides. A new one has all bits zero.",
+    .tp_basicsize = sizeof(Tensor),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = new_tensor,
+    .tp_dealloc = free_tensor,
+    .tp_repr = represent,
+    .tp_as_buffer = &tensor_buffer,
+    .tp_getset = attributes,
+    .tp_methods = methods,
+};
+
+bool add_tensor_types(PyObject *module)
+{
+    PyObject *table = PyCapsule_New((void *)&tensor_exchange, "dlpack_exchange_api", NULL);
+    TensorType.tp_dict = Py_BuildValue("{sN}", "__dlpack_c_exchange_api__", table);
+    return TensorType.tp_dict && PyModule_AddType(module, &TensorType) == 0 &&
+           PyModule_AddType(module, &ConstantType) == 0;
+}
