@@ -168,7 +168,7 @@ def test_packed_functions_check_what_they_are_given():
     assert _core.get_function("value.dtype")(value) == "float32"  # its graph is still alive
     with pytest.raises(ValueError, match="graph that made it"):
         apply(new(), "exp", value)
-    with pytest.raises(TypeError, match="cannot take a 'list'"):
+    with pytest.raises(TypeError, match="argument 1 must be"):
         apply(new(), "exp", [])
     with pytest.raises(ValueError, match="no packed function"):
         _core.get_function("graph.nothing")

@@ -91,7 +91,7 @@ def test_a_python_function_gets_the_callers_arguments_before_each_repeat(argumen
 
     evaluator(number=3, repeat=2, f_preproc="test.reset")(*arguments)
     assert seen == [(True, 1, 1, True), (True, 3, 1, True)]
-    assert plait.get_global_func("test.reset") is reset
+    assert plait.get_global_func("test.reset")(arguments[0], 0, None) is None
 
 
 def test_its_exception_comes_out_of_the_timer(arguments):

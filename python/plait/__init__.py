@@ -4,14 +4,18 @@ from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from typing import Any as _Any
 
-from plait import _core, _dtypes, _namespace
+from plait import _core, _dtypes, _namespace, container
+from plait._core import Constant, Function, Tensor, from_dlpack
+from plait._device import Device, cpu
+from plait._dtype import dtype
 from plait._dtype_functions import can_cast, finfo, iinfo, isdtype, result_type
 from plait._errors import AxisError, CompileError, LimitError, ScheduleError
 from plait._functions import get_global_func, register_global_func
 from plait._jit import Jitted, jit
 from plait._module import Module
 from plait._module import Spec as spec
-from plait._timer import BenchmarkResult, cpu
+from plait._tensor import constant
+from plait._timer import BenchmarkResult
 
 __version__ = "0.1.0"
 newaxis = None
@@ -28,14 +32,22 @@ __all__ = [
     "AxisError",
     "BenchmarkResult",
     "CompileError",
+    "Constant",
+    "Device",
+    "Function",
     "Jitted",
     "LimitError",
     "Module",
     "ScheduleError",
+    "Tensor",
     "can_cast",
+    "constant",
+    "container",
     "cpu",
+    "dtype",
     "e",
     "finfo",
+    "from_dlpack",
     "get_global_func",
     "iinfo",
     "inf",
@@ -50,7 +62,7 @@ __all__ = [
     "stats",
 ]
 
-_derived = _namespace.install() | {name: name for name in _dtypes.NAMES}
+_derived = _namespace.install() | {name: dtype(name) for name in _dtypes.NAMES}
 globals().update(_derived)
 __all__ += _derived
 
@@ -67,6 +79,8 @@ _LAZY = {
     "TensorIntrin": "plait._schedule",
     "Trace": "plait._schedule",
     "build": "plait._build",
+    "LoadedModule": "plait._export",
+    "load_module": "plait._export",
 }
 __all__ += _LAZY
 

@@ -2,22 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal, overload
 
 from plait import _core
-
-_REGISTERED: dict[str, Callable[..., Any]] = {}
-
-
-def call_registered(call: tuple[Any, ...]) -> None:
-    """For src/python/callback.c: the name, and then the arguments."""
-    _REGISTERED[call[0]](*call[1:])
+from plait._core import Function
 
 
-def get_global_func(name: str, allow_missing: bool = False) -> Callable[..., Any] | None:
+@overload
+def get_global_func(name: str, allow_missing: Literal[False] = False) -> Function: ...
+@overload
+def get_global_func(name: str, allow_missing: bool) -> Function | None: ...
+def get_global_func(name: str, allow_missing: bool = False) -> Function | None:
     """The function registered as `name`. An unknown name is an error unless `allow_missing`."""
     try:
-        return _REGISTERED[name] if name in _REGISTERED else _core.get_function(name)
+        return _core.get_function(name)
     except ValueError:
         if allow_missing:
             return None
@@ -38,7 +36,5 @@ def register_global_func(
         raise TypeError(f"only a function can be registered, not a '{type(f).__name__}'")
     if not override and get_global_func(func_name, allow_missing=True) is not None:
         raise ValueError(f"a function is already registered as '{func_name}'; pass override=True")
-    if func_name not in _REGISTERED:
-        _core.register(func_name)
-    _REGISTERED[func_name] = f
+    _core.register(func_name, Function(f))
     return f

@@ -1,4 +1,5 @@
 /* bind.c: show Python an array as a warm call will see it, and bind a module to such arrays. */
+#include "python/frame.h"
 #include "python/packed.h"
 #include "python/plan.h"
 
@@ -23,17 +24,25 @@ PyObject *describe_array(PyObject *Py_UNUSED(module), PyObject *array)
     close_frame(&frame);
     if (!ok)
         return NULL;
-    return Py_BuildValue("(iii)N", layout.dtype.code, layout.dtype.bits, layout.dtype.lanes,
-                         PyArray_IntTupleFromIntp(layout.rank, (const npy_intp *)layout.shape));
+    DLDataType dtype = plait_unpadded_dtype(layout.dtype);
+    return Py_BuildValue("(iii)NN", dtype.code, dtype.bits, dtype.lanes,
+                         PyArray_IntTupleFromIntp(layout.rank, (const npy_intp *)layout.shape),
+                         PyBool_FromLong(layout.dtype.bits < 8));
 }
 
-bool pack_array(Frame *frame, PyObject *array, Sample *sample, plait_any *any)
+/* An array on its way to the core. */
+typedef struct {
+    Layout layout;
+    DLTensor tensor;
+} Sample;
+
+/* `any` is valid while `frame` and `sample` are. */
+static bool pack_array(Frame *frame, PyObject *array, Sample *sample, plait_any *any)
 {
     Layout *layout = &sample->layout;
     if (!borrow_sample(frame, array, layout))
         return false;
     void *data = frame->registers[frame->count - 1].data;
-    sample->array = array;
     sample->tensor = (DLTensor){
         data, {kDLCPU, 0}, layout->rank, layout->dtype, layout->shape, layout->strides, 0};
     *any = plait_tensor(&sample->tensor);

@@ -1,52 +1,157 @@
-/* callback.c: Python functions in the core's registry. plait/_functions.py holds them by name. */
+#include "python/callback.h"
+
+#include "python/function.h"
 #include "python/packed.h"
 
-static PyObject *argument_from(plait_any any)
+bool enter_python(PyGILState_STATE *gil)
 {
-    if (any.type_index == PLAIT_DLTENSOR)
-        return array_behind(any.as.pointer);
-    if (any.type_index == PLAIT_TEXT)
-        return PyUnicode_FromString(any.as.text);
-    if (any.type_index >= PLAIT_OBJECT)
-        plait_retain(any.as.pointer);
-    return unpack(any, NULL);
-}
-
-static bool call_by_name(PyObject *name, const plait_any *args, int32_t count)
-{
-    PyObject *call = PyTuple_New(1 + count);
-    for (int32_t i = 0; call && i <= count; i++) {
-        PyObject *item = i == 0 ? Py_NewRef(name) : argument_from(args[i - 1]);
-        if (item)
-            PyTuple_SET_ITEM(call, i, item);
-        else
-            Py_CLEAR(call);
+    if (!Py_IsInitialized()) {
+        raise_text("RuntimeError", "a Python function was called after Python had ended");
+        return false;
     }
-    PyObject *result = call ? call_python("plait._functions", "call_registered", call) : NULL;
-    Py_XDECREF(call);
-    Py_XDECREF(result);
-    return result;
+    *gil = PyGILState_Ensure();
+    return true;
 }
 
-/* An exception stays set on this thread, for the Python caller further up to find. */
-static int call_back(void *name, const plait_any *args, int32_t count, plait_any *Py_UNUSED(result))
+/* Once Python has ended, the object is left to the system. */
+static void release_object(void *object)
 {
+    if (!Py_IsInitialized())
+        return;
     PyGILState_STATE gil = PyGILState_Ensure();
-    bool ok = call_by_name(name, args, count);
+    Py_DECREF((PyObject *)object);
     PyGILState_Release(gil);
-    if (!ok)
-        plait_set_error(PLAIT_ERR_VALUE, "a registered Python function raised an exception");
-    return ok ? 0 : -1;
 }
 
-PyObject *register_name(PyObject *Py_UNUSED(module), PyObject *args)
+static void delete_box(void *self, int flags)
 {
-    PyObject *name;
-    const char *text;
-    if (!PyArg_ParseTuple(args, "s", &text) || !(name = PyUnicode_FromString(text)))
-        return NULL;
-    if (plait_register_function(text, call_back, name, true) == PLAIT_OK)
-        Py_RETURN_NONE;
-    Py_DECREF(name);
-    return raise_core_error();
+    if (flags & DESTROY_CONTENTS)
+        release_object(((Box *)self)->object);
+    object_delete_plain(self, flags);
+}
+
+Box *box_object(PyObject *object)
+{
+    Box *box = object_allocate(sizeof *box, PLAIT_PYTHON, delete_box);
+    if (box)
+        box->object = Py_NewRef(object);
+    else
+        PyErr_NoMemory();
+    return box;
+}
+
+/* ---- Exceptions ---- */
+
+static plait_span span_at(PyObject *texts, Py_ssize_t index)
+{
+    PyObject *bytes = PyTuple_GET_ITEM(texts, index);
+    return (plait_span){PyBytes_AS_STRING(bytes), PyBytes_GET_SIZE(bytes)};
+}
+
+/* `texts` are the kind, the message and the backtrace. */
+static Error *error_from_texts(PyObject *texts, PyObject *exception)
+{
+    Box *origin = box_object(exception);
+    Error *error =
+        origin ? error_new(span_at(texts, 0), span_at(texts, 1), span_at(texts, 2), origin) : NULL;
+    if (!error)
+        PyErr_NoMemory();
+    return error;
+}
+
+Error *error_from_exception(PyObject *exception)
+{
+    PyObject *texts = call_python("plait._errors", "to_texts", exception);
+    Error *error = texts ? error_from_texts(texts, exception) : NULL;
+    Py_XDECREF(texts);
+    return error;
+}
+
+PyObject *exception_from_error(const Error *error)
+{
+    const Box *origin = error_origin(error);
+    if (origin)
+        return Py_NewRef(origin->object);
+    PyObject *texts = Py_BuildValue("iy#y#y#", (int)error_status(error), error->kind.data,
+                                    (Py_ssize_t)error->kind.size, error->message.data,
+                                    (Py_ssize_t)error->message.size, error->backtrace.data,
+                                    (Py_ssize_t)error->backtrace.size);
+    PyObject *exception = texts ? call_python("plait._errors", "from_texts", texts) : NULL;
+    Py_XDECREF(texts);
+    return exception;
+}
+
+PyObject *raise_in_python(void)
+{
+    Error *error = take_raised();
+    PyObject *exception = error && !PyErr_Occurred() ? exception_from_error(error) : NULL;
+    plait_release(error);
+    if (exception)
+        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    else if (!PyErr_Occurred())
+        PyErr_SetString(PyExc_RuntimeError, "a packed function failed, and gave no reason");
+    Py_XDECREF(exception);
+    return NULL;
+}
+
+/* Move the exception that is set to this thread's slot. Returns -1. */
+static int raise_in_c(void)
+{
+    PyObject *type, *exception, *traceback;
+    PyErr_Fetch(&type, &exception, &traceback);
+    PyErr_NormalizeException(&type, &exception, &traceback);
+    if (traceback)
+        PyException_SetTraceback(exception, traceback);
+    Error *error = error_from_exception(exception);
+    if (!error) { /* no stack is left to describe it with, or no memory */
+        PyErr_Clear();
+        plait_span kind = span_of(Py_TYPE(exception)->tp_name);
+        error = error_new(kind, span_of(""), span_of(""), box_object(exception));
+        PyErr_Clear();
+    }
+    Py_DECREF(type);
+    Py_DECREF(exception);
+    Py_XDECREF(traceback);
+    return raise_error(error);
+}
+
+/* ---- Callables ---- */
+
+static PyObject *arguments_from(const plait_any *args, int32_t count)
+{
+    PyObject *tuple = PyTuple_New(count);
+    for (int32_t i = 0; tuple && i < count; i++) {
+        bool is_array = args[i].type_index == PLAIT_TENSOR;
+        PyObject *item = is_array ? Py_XNewRef(array_behind(args[i].as.pointer)) : NULL;
+        if (item || (item = unpack(&(Packing){0}, &args[i])))
+            PyTuple_SET_ITEM(tuple, i, item);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static int call_back(void *callable, const plait_any *args, int32_t count, plait_any *result)
+{
+    PyGILState_STATE gil;
+    if (!enter_python(&gil))
+        return -1;
+    Packing packing = {0};
+    PyObject *arguments = arguments_from(args, count);
+    PyObject *returned = arguments ? PyObject_Call(callable, arguments, NULL) : NULL;
+    int status = returned && pack(&packing, returned, result) ? 0 : raise_in_c();
+    Py_XDECREF(packing.graph);
+    Py_XDECREF(returned);
+    Py_XDECREF(arguments);
+    PyGILState_Release(gil);
+    return status;
+}
+
+FunctionObject *function_from_callable(PyObject *callable)
+{
+    FunctionObject *function =
+        function_new((Callee){call_back, Py_NewRef(callable), release_object, false});
+    if (!function)
+        PyErr_NoMemory();
+    return function;
 }

@@ -1,7 +1,11 @@
 /* module.c: the module `plait._core`, and the way from the core's statuses to exceptions. */
 #define IMPORTS_NUMPY
 #include "python/dispatcher.h"
+#include "python/dlpack.h"
+#include "python/function.h"
 #include "python/guard.h"
+#include "python/library.h"
+#include "python/names.h"
 #include "python/packed.h"
 #include "python/plan.h"
 
@@ -28,7 +32,10 @@ PyObject *raise_core_error(void)
 
 static PyMethodDef functions[] = {
     {"get_function", get_function, METH_VARARGS, "The packed function of that name."},
-    {"register", register_name, METH_VARARGS, "Let C call the Python function of that name."},
+    {"register", register_function, METH_VARARGS, "Give a Function a name in the registry."},
+    {"from_dlpack", from_dlpack, METH_O, "A Tensor on the memory of an array or a capsule."},
+    {"open_library", open_library, METH_O, "Load the shared library at a path."},
+    {"library_function", library_function, METH_VARARGS, "A library's packed function, or None."},
     {"describe", describe_array, METH_O, "The DLPack (code, bits, lanes) and shape of an array."},
     {"bind", bind_samples, METH_VARARGS, "Bind a module to sample arguments, and compile it."},
     {"pinned_key", pinned_key, METH_VARARGS, "A key extended by the values of some scalars."},
@@ -52,5 +59,7 @@ PyMODINIT_FUNC PyInit__core(void)
     for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
         if (PyModule_AddType(module, types[i]) < 0)
             Py_CLEAR(module);
+    if (module && !add_tensor_types(module))
+        Py_CLEAR(module);
     return module;
 }

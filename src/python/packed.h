@@ -1,8 +1,9 @@
-/* packed.h: the core's packed functions, objects and graph values, as Python objects. */
+/* packed.h: the core's objects and graph values as Python objects, and the way between any Python
+ * object and the values that packed functions exchange. */
 #ifndef PLAIT_PYTHON_PACKED_H
 #define PLAIT_PYTHON_PACKED_H
 
-#include "python/frame.h"
+#include "python/extension.h"
 
 /* An Object owns a reference to a graph, module or binding. A Value points into its graph. */
 typedef struct {
@@ -11,31 +12,29 @@ typedef struct {
     const void *origin; /* what an Object was made from, as a module is from a graph */
 } Handle;
 
-extern PyTypeObject FunctionType, ObjectType, ValueType;
+extern PyTypeObject ObjectType, ValueType;
 
 /* Takes over the caller's reference to `object`, even on failure. */
 PyObject *wrap_object(void *object);
+PyObject *wrap_value(void *value, PyObject *graph);
 
-/* Takes over the reference in `any`. A value of a graph needs that `graph`. */
-PyObject *unpack(plait_any any, PyObject *graph);
+/* A counted object as tvm_ffi's Python object for it, or None if tvm_ffi is not imported. */
+PyObject *show_to_peer(void *object);
 
-/* An array on its way to the core. */
+/* The row of a method table by which tvm_ffi takes an object. */
+#define PEER_METHOD(function) \
+    {"__tvm_ffi_object__", function, METH_NOARGS, "The same object, as tvm_ffi shows it."}
+
+/* What a call's arguments tell about its result. It starts zeroed. */
 typedef struct {
-    PyObject *array;
-    Layout layout;
-    DLTensor tensor;
-} Sample;
+    PyObject *graph;                   /* owned: the first object, which must own any values */
+    const DLPackExchangeAPI *exchange; /* of the first array that has one */
+} Packing;
 
-/* bind.c: `any` is valid while `frame` and `sample` are. */
-bool pack_array(Frame *frame, PyObject *array, Sample *sample, plait_any *any);
+/* pack.c: `*any` is owned, and is left alone on failure. */
+bool pack(Packing *packing, PyObject *object, plait_any *any);
 
-/* The array that a packed call, still running on this thread, passed as `tensor`. */
-PyObject *array_behind(const DLTensor *tensor);
-
-/* callback.c: register(name) */
-PyObject *register_name(PyObject *module, PyObject *args);
-
-/* get_function(name, releases_gil=False) */
-PyObject *get_function(PyObject *module, PyObject *args);
+/* unpack.c: `any` is borrowed. */
+PyObject *unpack(const Packing *packing, const plait_any *any);
 
 #endif
