@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(plait LANGUAGES C)
+project(plait VERSION 0.1.0 LANGUAGES C)
 
 option(PLAIT_PYTHON "Build the Python extension" ON)
 option(PLAIT_TESTS "Build the C tests" OFF)
@@ -42,11 +42,16 @@ target_include_directories(core PUBLIC include src)
 target_include_directories(core SYSTEM PUBLIC "${DLPACK_INCLUDE_DIR}")
 target_link_libraries(core PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 
+file(GLOB embedded_sources src/export/embedded/*.h)
+set_source_files_properties(src/export/source.c PROPERTIES OBJECT_DEPENDS "${embedded_sources}")
+
 add_library(plait SHARED)
 target_link_libraries(plait PRIVATE core)
+# Before 1.0, each minor release may change the ABI.
+set_target_properties(plait PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 if(NOT SKBUILD)
-  install(TARGETS plait)
-  install(DIRECTORY include/ TYPE INCLUDE)
+  include(cmake/install.cmake)
 endif()
 
 if(PLAIT_PYTHON)

@@ -1,6 +1,7 @@
 """Modules: functions compiled ahead of their arguments, for shapes that may be symbolic."""
 
 import operator
+import os
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from types import ModuleType
@@ -10,9 +11,10 @@ import numpy as np
 
 from plait import _core, _dtypes
 from plait._cache import PlanTable
+from plait._device import require_cpu
 from plait._kinds import Role, describe, is_array, role_of
 from plait._program import Call, Program, registers_of, trace_input
-from plait._timer import BenchmarkResult, require_cpu
+from plait._timer import BenchmarkResult
 from plait._trace import Input
 from plait._trees import leaves
 
@@ -119,6 +121,20 @@ class Module(_core.Dispatcher):
         """The generated code, for row-major arguments."""
         return str(_source(_bind_dense(self._module)))
 
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        isa: str | None = None,
+        threads: int = 1,
+    ) -> None:
+        """Write a shared library, or C and a header, that needs no Plait: `path` ends in ".so" or
+        ".c". docs/export.md describes the options and the files."""
+        from plait._export import export
+
+        export({self.entry_name: self, **self._functions}, path, name, isa, threads)
+
     def time_evaluator(
         self,
         func_name: str,
@@ -162,15 +178,18 @@ class Module(_core.Dispatcher):
         module._functions = functions
         return module
 
-    def _match(self, call: Call) -> list[Any]:
-        """An array or a plain number for each parameter."""
-        args, kwargs = list(leaves(call[0])), call[1]
-        captured = self._closure.arrays
+    def _captured(self) -> Mapping[int, Any]:
         if not _core.guards_hold(self._closure.guards):
             raise RuntimeError(
                 "a global or closure variable that the function reads has been rebound since it "
                 "was scheduled; schedule and build it again, or make that variable an argument"
             )
+        return self._closure.arrays
+
+    def _match(self, call: Call) -> list[Any]:
+        """An array or a plain number for each parameter."""
+        args, kwargs = list(leaves(call[0])), call[1]
+        captured = self._captured()
         passed = [each for at, each in enumerate(self._parameters) if at not in captured]
         if kwargs or len(args) != len(passed):
             names = ", ".join(each.name for each in passed)

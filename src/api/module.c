@@ -1,8 +1,12 @@
 /* module.c: packed functions on modules and bindings. docs/c-api.md lists them. */
 #include "api/registry.h"
 #include "driver/binding.h"
+#include "export/export.h"
 #include "graph/apply.h"
 #include "graph/whole.h"
+#include "runtime/machine.h"
+
+#include <string.h>
 
 static plait_any build_module(Context *cx, Args *args)
 {
@@ -75,9 +79,57 @@ static plait_any source(Context *cx, Args *args)
     return any_from_text(binding_source(cx, take_object(args, &binding_class)));
 }
 
+static Target take_export_target(Args *args)
+{
+    const char *name = take_none(args) ? machine_target().name : take_text(args);
+    Isa isa = ISA_GENERIC;
+    while (strcmp(name, target_for(isa).name) != 0)
+        if (isa++ == ISA_AVX512)
+            fail(PLAIT_ERR_VALUE, "no ISA is named '%s'; use avx512, avx2 or generic", name);
+    int64_t threads = take_int(args);
+    if (threads < 1 || threads > 1024)
+        fail(PLAIT_ERR_VALUE, "threads is %lld; it must be from 1 to 1024", (long long)threads);
+    Target target = target_for(isa);
+    target.threads = (int)threads;
+    return target;
+}
+
+static Exported take_exported(Context *cx, Args *args)
+{
+    Exported f = {.module = take_object(args, &module_class)};
+    for (int64_t count = take_int(args); count > 0; count--)
+        PUSH(&cx->arena, f.names, take_text(args));
+    f.embedded = NEW(&cx->arena, const DLTensor *, f.module->params.count);
+    for (int i = 0; i < f.module->params.count; i++) {
+        if (take_none(args))
+            continue;
+        if (!args_remain(args) || !(f.embedded[i] = plait_as_tensor(&args->items[args->next])))
+            args_reject(args, "an array to embed, or None");
+        args->next++;
+    }
+    return f;
+}
+
+static plait_any export_modules(Context *cx, Args *args)
+{
+    const char *path = take_text(args);
+    Export export = {.cx = cx, .name = take_none(args) ? NULL : take_text(args)};
+    export.target = take_export_target(args);
+    do
+        PUSH(&cx->arena, export.functions, take_exported(cx, args));
+    while (args_remain(args));
+    export_to(&export, path);
+    return (plait_any){PLAIT_NONE, 0, {0}};
+}
+
 const plait_registered module_functions[] = {
-    REGISTER("module.build", build_module), REGISTER("module.from_program", build_program),
-    REGISTER("module.program", open_loops), REGISTER("module.bind_dense", bind_dense),
-    REGISTER("binding.is_fixed", is_fixed), REGISTER("binding.explain", explain),
-    REGISTER("binding.source", source),     {0},
+    REGISTER("module.export", export_modules),
+    REGISTER("module.build", build_module),
+    REGISTER("module.from_program", build_program),
+    REGISTER("module.program", open_loops),
+    REGISTER("module.bind_dense", bind_dense),
+    REGISTER("binding.is_fixed", is_fixed),
+    REGISTER("binding.explain", explain),
+    REGISTER("binding.source", source),
+    {0},
 };

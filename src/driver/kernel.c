@@ -58,7 +58,10 @@ static Translation translate(Maker *m, const Group *group)
     start_afresh(m);
     Translation general = translate_group(&m->work, m->plan, group, NULL);
     bool *pinned = NEW(&m->arena, bool, general.slots.count);
-    if (m->backend == BACKEND_CPU || m->backend == BACKEND_CPU_SIM) {
+    if (m->kernels->elsewhere) {
+        for (int i = 0; i < general.slots.count; i++)
+            pinned[i] = is_const(general.slots.at[i]);
+    } else if (m->backend == BACKEND_CPU || m->backend == BACKEND_CPU_SIM) {
         const char *structure =
             format(&m->work.arena, "%s%s", m->settings, func_text(&m->work, &general.func));
         choose_pinned(structure, general.slots, m->plan->graph->varies, pinned);
@@ -95,7 +98,7 @@ static void make_interpreted(Maker *m, Func func)
 static bool reuse(Maker *m, const char *key)
 {
     Kernel *kernel = map_text_get(&m->pending_by_key, key);
-    kernel = kernel ? kernel : find_kernel(key);
+    kernel = kernel || m->kernels->elsewhere ? kernel : find_kernel(key);
     if (kernel)
         PUSH(&m->host->arena, m->kernels->of_groups, kernel);
     return kernel;
@@ -193,6 +196,8 @@ static void make_program(Maker *m)
         adopt(m, cx, made);
         return;
     }
+    if (m->kernels->elsewhere)
+        made.name = m->kernels->name;
     made.source = emit_c(cx, &m->target, func, made.name);
     Func host = outline_of(cx, cx, func).func;
     made.key = format(&cx->arena, "%s%s%s", m->settings, func_text(cx, &host), made.source);
@@ -208,7 +213,7 @@ static void make_all(Maker *m)
         make_groups(m);
     else
         make_program(m);
-    if (m->pending.count > 0)
+    if (m->pending.count > 0 && !m->kernels->elsewhere)
         compile_pending(m);
 }
 
@@ -221,7 +226,8 @@ static void free_maker(Maker *m)
 static void make(Maker request)
 {
     Maker *m = arena_copy(&request.host->arena, &request, sizeof request);
-    m->target = machine_target();
+    m->target = m->kernels->elsewhere ? *m->kernels->elsewhere : machine_target();
+    m->backend = m->kernels->elsewhere ? BACKEND_CPU : m->backend;
     Catch catch;
     ON_FAILURE (catch) {
         free_maker(m);

@@ -28,6 +28,11 @@ typedef LIST(Kernel *) Kernels;
 typedef struct {
     Kernels of_groups;
     Kernels made; /* those that did not exist before, once each */
+
+    /* For an export: kernels are rendered for this target with their constants written in, and
+     * neither compiled nor shared. A program's kernel gets `name`. */
+    const Target *elsewhere;
+    const char *name;
 } KernelSet;
 
 /* Fill `kernels`, and give the host program's calls their arguments.

@@ -4,7 +4,7 @@
 #include "ir/evaluate.h"
 #include "lower/launch.h"
 
-static int number_of(const Outline *outline, const void *thing)
+int outline_number(const Outline *outline, const void *thing)
 {
     return *(const int *)map_get(&outline->numbers, thing);
 }
@@ -40,7 +40,7 @@ static const Expr *import(Outliner *o, const Expr *formula, bool sizes_memory)
         const Expr *e = *each;
         if (e->op != OP_VAR && e->op != OP_LOAD)
             continue;
-        int word = number_of(&o->outline, e->op == OP_VAR ? (const void *)e : e->buffer);
+        int word = outline_number(&o->outline, e->op == OP_VAR ? (const void *)e : e->buffer);
         WordUse *use = &o->outline.words.at[word];
         *(sizes_memory ? &use->sizes_memory : &use->steers) = true;
     }
@@ -124,9 +124,9 @@ int64_t outline_value(const Outline *outline, const plait_word *words, const Exp
     if (is_const(formula))
         return (int64_t)formula->bits;
     if (formula->op == OP_VAR)
-        return words[number_of(outline, formula)].integer;
+        return words[outline_number(outline, formula)].integer;
     if (formula->op == OP_LOAD)
-        return *(const int64_t *)words[number_of(outline, formula->buffer)].pointer;
+        return *(const int64_t *)words[outline_number(outline, formula->buffer)].pointer;
     Bits in[4];
     for (int i = 0; i < formula->arity; i++)
         in[i] = (Bits)outline_value(outline, words, formula->in[i]);
@@ -147,7 +147,7 @@ static int64_t value_of(const Follower *f, const Expr *formula)
 
 static void follow_launch(const Follower *f, const Stmt *stmt)
 {
-    Launch launch = {.code = f->outline->code[number_of(f->outline, stmt)],
+    Launch launch = {.code = f->outline->code[outline_number(f->outline, stmt)],
                      .count = value_of(f, stmt->launch.extent),
                      .work = value_of(f, stmt->launch.work)};
     launch.is_parallel = launch.count > 1 && launch.work >= WORK_FOR_A_THREAD;
@@ -164,7 +164,7 @@ static void follow(const Follower *f, Body body)
         } else if (stmt->kind == STMT_IF) {
             follow(f, value_of(f, stmt->condition) ? stmt->body : stmt->otherwise);
         } else if (stmt->kind == STMT_LOOP) {
-            plait_word *var = &f->words[number_of(f->outline, stmt->loop.var)];
+            plait_word *var = &f->words[outline_number(f->outline, stmt->loop.var)];
             for (int64_t i = 0, count = value_of(f, stmt->loop.extent); i < count; i++) {
                 var->integer = i;
                 follow(f, stmt->body);

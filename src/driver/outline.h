@@ -25,6 +25,9 @@ typedef struct {
 /* Lies in `cx`, so that the rest of the IR can be freed. */
 Outline outline_of(Context *cx, Context *lowered_cx, const Func *lowered);
 
+/* Of a launch; or of the word of a variable or a shared buffer. */
+int outline_number(const Outline *outline, const void *thing);
+
 int64_t outline_value(const Outline *outline, const plait_word *words, const Expr *formula);
 
 typedef struct {

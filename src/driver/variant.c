@@ -8,7 +8,7 @@
 /* After this many variants, a stride that follows from no extent becomes a parameter. */
 enum { EXACT_VARIANTS = 4 };
 
-static void free_variant(Variant *variant)
+void free_variant(Variant *variant)
 {
     release_kernels(&variant->kernels);
     Arena arena = variant->cx.arena; /* the variant lies in it */
@@ -163,11 +163,12 @@ static void build_variant(const Module *module, Variant *variant, Layouts *layou
                             &variant->kernels);
 }
 
-static Variant *new_variant(const Module *module, Layouts *layouts, bool exact)
+static Variant *new_variant(const Module *module, Layouts *layouts, bool exact, KernelSet request)
 {
     Context cx = context_within(&module->cx);
     Variant *variant = NEW(&cx.arena, Variant, 1);
     variant->cx = cx;
+    variant->kernels = request;
     Catch catch;
     ON_FAILURE (catch) {
         free_variant(variant);
@@ -185,10 +186,15 @@ const Variant *variant_for(Module *module, Layouts *layouts)
     for (const Variant *variant = module->variants; variant; variant = variant->next, count++)
         if (fits(module, variant, layouts))
             return variant;
-    Variant *variant =
-        new_variant(module, layouts, count < EXACT_VARIANTS && module->sizes.count == 0);
+    Variant *variant = new_variant(
+        module, layouts, count < EXACT_VARIANTS && module->sizes.count == 0, (KernelSet){0});
     variant->next = module->variants;
     while (!atomic_compare_exchange_weak(&module->variants, &variant->next, variant))
         continue;
     return variant;
+}
+
+Variant *variant_for_export(const Module *module, Layouts *layouts, KernelSet request)
+{
+    return new_variant(module, layouts, false, request);
 }

@@ -30,6 +30,10 @@ const Variant *variant_for(Module *module, Layouts *layouts);
 /* Whether `strides` reach the elements of `tensor`. */
 bool strides_fit(const Expr *const *strides, const DLTensor *tensor, Layouts *layouts);
 
+/* A variant that cannot run here, and that the caller frees. `request` has no kernels yet. */
+Variant *variant_for_export(const Module *module, Layouts *layouts, KernelSet request);
+
+void free_variant(Variant *variant);
 void free_variants(Module *module);
 
 /* specialize.c: the module's program with the variant's strides, and with every size as a

@@ -29,6 +29,12 @@ static const char *const flags[] = {
     "-fno-math-errno",
     "-fno-strict-aliasing",
     "-fwrapv",
+    "-w",
+    "-pipe",
+    NULL,
+};
+
+static const char *const object_flags[] = {
     /* Only what the loader supports. */
     "-fPIE",
     "-fno-stack-protector",
@@ -36,9 +42,7 @@ static const char *const flags[] = {
     "-fno-unwind-tables",
     "-fcf-protection=none",
     /* From standard input to standard output, by a name that every assembler can open. */
-    "-w",
     "-nostdinc",
-    "-pipe",
     "-c",
     "-xc",
     "-",
@@ -125,13 +129,20 @@ static bool is_gcc(const char *program)
     return realpath(program, path) && strstr(strrchr(path, '/'), "gcc");
 }
 
-Command compiler_command(Arena *arena, const Target *target)
+static Command common_command(Arena *arena)
 {
     Command command = find_compiler(arena);
     if (is_gcc(command.at[0]))
         add_words(arena, &command, gcc_flags);
-    add_words(arena, &command, target->flags);
     add_words(arena, &command, flags);
+    return command;
+}
+
+Command compiler_command(Arena *arena, const Target *target)
+{
+    Command command = common_command(arena);
+    add_words(arena, &command, target->flags);
+    add_words(arena, &command, object_flags);
     return command;
 }
 
@@ -222,7 +233,7 @@ static Outcome run(Arena *arena, Command command, const char *input)
     return outcome;
 }
 
-Blob compiler_compile(Arena *arena, Command command, const char *source)
+static Blob run_or_fail(Arena *arena, Command command, const char *source, bool needs_output)
 {
     Outcome outcome = run(arena, command, source);
     const char *what;
@@ -234,12 +245,30 @@ Blob compiler_compile(Arena *arena, Command command, const char *source)
         what = format(arena, "failed with status %d", WEXITSTATUS(outcome.wait_status));
     else if (outcome.status_is_lost && strstr(outcome.messages.data, "error"))
         what = "failed";
-    else if (!outcome.output.size)
+    else if (needs_output && !outcome.output.size)
         what = "produced no object file";
     else
         return outcome.output;
     fail(PLAIT_ERR_COMPILER, "the C compiler %s %s; " MEND "%s%.1500s", command.at[0], what,
          outcome.messages.size ? ". It said:\n" : "", outcome.messages.data);
+}
+
+Blob compiler_compile(Arena *arena, Command command, const char *source)
+{
+    return run_or_fail(arena, command, source, true);
+}
+
+void compiler_link(Arena *arena, const char *source, bool uses_openmp, const char *path)
+{
+    Command command = common_command(arena);
+    if (uses_openmp)
+        PUSH(arena, command, "-fopenmp");
+    add_words(arena, &command,
+              (const char *[]){"-fPIC", "-shared", "-xc", "-", "-o", path, "-lm", "-ldl", NULL});
+    run_or_fail(arena, command, source, false);
+    struct stat status;
+    if (stat(path, &status) != 0 || status.st_size == 0)
+        fail(PLAIT_ERR_COMPILER, "the C compiler %s produced no library; " MEND, command.at[0]);
 }
 
 void compiler_describe(Text *text)

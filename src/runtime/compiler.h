@@ -17,6 +17,9 @@ void compiler_identify(Text *text, Command command);
 /* The relocatable object that `source` compiles to. Fails with the compiler's own words. */
 Blob compiler_compile(Arena *arena, Command command, const char *source);
 
+/* Write the shared library that `source` compiles to. The source chooses its own ISA. */
+void compiler_link(Arena *arena, const char *source, bool uses_openmp, const char *path);
+
 /* `name: value` lines with the compiler's path and version. Fails if there is no compiler. */
 void compiler_describe(Text *text);
 

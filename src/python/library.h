@@ -1,0 +1,14 @@
+/* library.h: shared libraries of packed functions, whether Plait exported them or not. */
+#ifndef PLAIT_PYTHON_LIBRARY_H
+#define PLAIT_PYTHON_LIBRARY_H
+
+#include "python/extension.h"
+
+/* open_library(path): a handle. The library stays for good, since its results may outlive all else.
+ */
+PyObject *open_library(PyObject *module, PyObject *path);
+
+/* library_function(handle, name): a Function, or None. */
+PyObject *library_function(PyObject *module, PyObject *args);
+
+#endif
