@@ -14,7 +14,7 @@ RELEASE = -DPLAIT_PACKAGE_DIR="$(CURDIR)/python/plait"
 SANITIZE = -DCMAKE_C_COMPILER=gcc -DPLAIT_SANITIZE=ON -DPLAIT_PACKAGE_DIR=build/sanitize/python/plait
 CLANG = -DCMAKE_C_COMPILER=clang -DPLAIT_WERROR=ON
 
-.PHONY: build demo test test-all test-clang test-sanitize bench bench-hand lint format
+.PHONY: build demo test test-all test-clang test-sanitize test-install bench bench-hand lint format
 .NOTPARALLEL:
 
 build: .venv/build.stamp
@@ -28,7 +28,7 @@ test: build .venv/test.stamp
 	ctest --test-dir build/release --output-on-failure
 	pytest -q
 
-test-all: .venv/peers.stamp test test-clang test-sanitize
+test-all: .venv/peers.stamp test test-clang test-sanitize test-install
 
 # The core built by clang, and kernels compiled by clang.
 test-clang: build .venv/test.stamp
@@ -46,6 +46,10 @@ test-sanitize: .venv/build.stamp .venv/test.stamp
 	PYTHONPATH="$(CURDIR)/build/sanitize/python" \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 pytest -q --capture=sys
+
+# A wheel, and the last commit by its git URL, each in a new environment outside the checkout.
+test-install:
+	$(PYTHON) tests/install.py
 
 bench: build .venv/peers.stamp
 	python -m bench $(ARGS)
