@@ -99,7 +99,9 @@ def test_a_bad_name(text):
         plait.dtype(text)
 
 
-@pytest.mark.parametrize("half", [Described((2, 16, 1)), plait.float16, np.dtype("f2"), np.half])
+@pytest.mark.parametrize(
+    "half", [Described((2, 16, 1)), plait.float16, plait.DataType.Half, np.dtype("f2"), np.half]
+)
 def test_a_dtype_like_is_taken_everywhere(half):
     def function(x, given):
         made = plait.zeros(3, half), np.add(x, x, dtype=half), np.sum(x, dtype=half)

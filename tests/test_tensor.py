@@ -136,6 +136,20 @@ def test_tensors_in_give_tensors_out(target):
     assert same_bits(got.numpy(), x * 3)
 
 
+@pytest.mark.parametrize("name", ["float4_e2m1fn", "float6_e3m2fn", "int4", "uint4"])
+def test_a_kernel_tells_padded_from_packed(name):
+    array, widen = codes(name, (3, 8)), plait.jit(lambda x: x.astype("float32"), target="interp")
+    splat = np.full((3, 8), 3, name)
+    for values in (array, splat):
+        for tensor in (plait.from_dlpack(values), packed(values)):
+            constant = plait.constant(tensor)
+            captured = plait.jit(lambda c=constant: c.astype("float32"), target="interp")()
+            for got in (widen(tensor), widen(Capsuled(tensor)), widen(constant), captured):
+                assert same_bits(np.asarray(got), values.astype("float32"))
+    narrowed = plait.jit(lambda x: x.astype(name), target="interp")(widen(packed(array)))
+    assert narrowed.dtype == name and same_bits(narrowed.numpy(), array)
+
+
 # ---- Constants ----
 
 

@@ -207,7 +207,7 @@ typedef struct {
  * NULL. `flags` are DLPack's. */
 PLAIT_API plait_status plait_array_new(const DLTensor *like, uint64_t flags, plait_array **array);
 
-/* Share memory with DLPack. An array takes `managed` over, even on failure. */
+/* Share memory with DLPack. Each takes over the reference that it is given, even on failure. */
 PLAIT_API plait_status plait_array_from_dlpack(DLManagedTensorVersioned *managed,
                                                plait_array **array);
 PLAIT_API plait_status plait_array_to_dlpack(plait_array *array,

@@ -154,9 +154,9 @@ plait_status plait_array_to_dlpack(plait_array *array, DLManagedTensorVersioned 
         **managed = managed_view(array, array->tensor, 0);
         (*managed)->deleter = free_exported;
     } else {
+        plait_release(array);
         return report(PLAIT_ERR_MEMORY, "there is no memory to export a tensor");
     }
-    plait_retain(array);
     return PLAIT_OK;
 }
 

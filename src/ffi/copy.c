@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define READ_ONLY DLPACK_FLAG_BITMASK_READ_ONLY
+#define PADDED DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED
 
 static plait_status require_host(const plait_array *array)
 {
@@ -76,17 +77,22 @@ plait_status plait_array_copy(plait_array *to, const plait_array *from)
     return status;
 }
 
-plait_status plait_constant_new(const plait_array *from, plait_array **constant)
+/* Its one element is padded, since kernels read packed ones only in row-major order. */
+static plait_status new_splat(const plait_array *from, plait_array **splat)
 {
     static int64_t zeros[PLAIT_MAX_ARRAY_RANK];
-    uint64_t flags = plait_array_flags(from) | READ_ONLY;
+    return copy_into_new(from, zeros, 0, READ_ONLY | PADDED, splat);
+}
+
+plait_status plait_constant_new(const plait_array *from, plait_array **constant)
+{
     if (plait_array_is_splat(from))
-        return copy_into_new(from, zeros, 0, flags, constant);
-    plait_status status = plait_array_clone(from, flags, constant);
+        return new_splat(from, constant);
+    plait_status status = plait_array_clone(from, plait_array_flags(from) | READ_ONLY, constant);
     if (status != PLAIT_OK || !is_uniform(&(*constant)->tensor))
         return status;
     plait_array *dense = *constant;
-    status = copy_into_new(dense, zeros, 0, flags, constant);
+    status = new_splat(dense, constant);
     plait_release(dense);
     return status;
 }

@@ -1,6 +1,7 @@
 /* dlpack_out.c: lend an array to another library, in a capsule or through an exchange table. */
 #include "python/dlpack.h"
 
+/* Takes over the reference. */
 static DLManagedTensorVersioned *lend(plait_array *array)
 {
     DLManagedTensorVersioned *managed;
@@ -114,7 +115,6 @@ PyObject *array_to_python(plait_array *array, const DLPackExchangeAPI *table)
     if (!table || table == &tensor_exchange || !suits_any_library(array))
         return wrap_array(&TensorType, array);
     DLManagedTensorVersioned *managed = lend(array);
-    plait_release(array);
     void *object;
     return managed && table->managed_tensor_to_py_object_no_sync(managed, &object) == 0 ? object
                                                                                         : NULL;
@@ -131,11 +131,10 @@ static int allocate_tensor(DLTensor *prototype, DLManagedTensorVersioned **manag
     }
     DLTensor like = *prototype;
     like.strides = NULL;
-    plait_array *array = NULL;
+    plait_array *array;
     plait_status status = plait_array_new(&like, 0, &array);
     if (status == PLAIT_OK)
         status = plait_array_to_dlpack(array, managed);
-    plait_release(array);
     if (status != PLAIT_OK)
         set_error(context, status == PLAIT_ERR_MEMORY ? "MemoryError" : "ValueError",
                   plait_error());
@@ -144,6 +143,7 @@ static int allocate_tensor(DLTensor *prototype, DLManagedTensorVersioned **manag
 
 static int managed_from_tensor(void *tensor, DLManagedTensorVersioned **managed)
 {
+    plait_retain(array_of(tensor));
     return (*managed = lend(array_of(tensor))) ? 0 : -1;
 }
 

@@ -8,9 +8,8 @@
 static plait_array *with_strides(plait_array *array)
 {
     DLManagedTensorVersioned *managed;
-    plait_status status = plait_array_to_dlpack(array, &managed);
-    plait_release(array);
-    if (status == PLAIT_OK && plait_array_from_dlpack(managed, &array) == PLAIT_OK)
+    if (plait_array_to_dlpack(array, &managed) == PLAIT_OK &&
+        plait_array_from_dlpack(managed, &array) == PLAIT_OK)
         return array;
     raise_core_error();
     return NULL;

@@ -194,7 +194,7 @@ class FusionDefinition:
 
     def define_scalar(self, value: Any = None, dtype: DataType | None = None) -> Scalar:
         """A constant; or, with no value, a scalar input, which is Double by default."""
-        if isinstance(value, DataType) or _dtype.is_dtype_like(value):
+        if _dtype.is_dtype_like(value):
             value, dtype = None, value
         dtype = None if dtype is None or dtype is DataType.Null else data_type(dtype)
         if value is not None:
