@@ -74,7 +74,7 @@ def load_module(path: Path) -> LoadedModule:
     status = os.stat(path)
     versions, file = _libraries.setdefault(path, {}), (status.st_dev, status.st_ino)
     if file not in versions:
-        # The dynamic loader knows a library by its name, so each one at a path needs a new spelling.
+        # The dynamic loader knows a library by its name, so a new file needs a new spelling.
         folder, base = os.path.split(path)
         spelling = f"{folder}{'/.' * (len(versions) + 1)}/{base}"
         try:
