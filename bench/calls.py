@@ -34,8 +34,8 @@ def kernel_rows(library: Any, theirs: str) -> list[Row]:
     a, b, c = (library.asarray(rng.random(16, np.float32)) for _ in range(3))
     add = plait.jit(lambda a, b: a + b)
     module = add.build(*[plait.spec((16,), "float32")] * 2)
-    nop = tvm_ffi.get_global_func("testing.nop")
-    names = dict(a=a, b=b, c=c, add=add, module=module, nop=nop, torch_add=torch.add)
+    names = {"a": a, "b": b, "c": c, "add": add, "module": module}
+    names |= {"nop": tvm_ffi.get_global_func("testing.nop"), "torch_add": torch.add}
     rows = []
     for statement in "module(a, b, c)", "add(a, b, out=c)":
         c[:] = 0

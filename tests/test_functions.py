@@ -241,6 +241,42 @@ def test_overriding_a_name_releases_the_old_function():
         plait.register_global_func("", print)
 
 
+class Any(ctypes.Structure):
+    _fields_ = [("index", ctypes.c_int32), ("size", ctypes.c_uint32), ("word", ctypes.c_int64)]
+
+
+def call_from_c(name, *args):
+    """Find and call a function as C does, without the GIL: its status, result and message."""
+    core = ctypes.CDLL(plait._core.__file__)
+    core.plait_find_function.restype = ctypes.POINTER(ctypes.c_void_p * 3)
+    core.plait_error.restype = ctypes.c_char_p
+    _, call, handle = core.plait_find_function(name.encode()).contents
+    pointer, result = ctypes.c_void_p, Any()
+    call = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, ctypes.c_int32, pointer)(call)
+    status = call(handle, (Any * len(args))(*args), len(args), ctypes.byref(result))
+    return status, (result.index, result.size, result.word), core.plait_error()
+
+
+def test_c_lends_its_arguments_and_gets_a_result_or_an_error():
+    @plait.register_global_func("test.lent")
+    def fill(text, data, tensor):
+        np.from_dlpack(tensor)[:] = list(data)
+        return text[:2]
+
+    x, text = np.zeros(3, np.uint8), ctypes.create_string_buffer(b"abcdefghij")
+    extent = ctypes.c_int64(3)
+    span = (ctypes.c_size_t * 2)(ctypes.addressof(text), 3)
+    cpu, rank_and_uint8 = 1, 1 | 1 << 32 | 8 << 40 | 1 << 48
+    tensor = (ctypes.c_size_t * 6)(x.ctypes.data, cpu, rank_and_uint8, ctypes.addressof(extent))
+    args = [Any(i, 0, ctypes.addressof(each)) for i, each in [(8, text), (9, span), (7, tensor)]]
+    assert call_from_c("test.lent", *args)[:2] == (0, (11, 2, int.from_bytes(b"ab", "little")))
+    assert bytes(x) == b"abc"
+    status, _, message = call_from_c("test.lent", *args[:2])
+    assert status == -1 and b"missing 1 required positional argument" in message
+    with pytest.raises(TypeError, match="takes 1 argument"):  # that error was left, and is stale
+        echo()
+
+
 def test_each_thread_sees_its_own_errors():
     @plait.Function
     def fail(number):

@@ -1,8 +1,6 @@
 """Plait's functions called by tvm_ffi, and tvm_ffi's called by Plait."""
 
 import ctypes
-import subprocess
-import sys
 import weakref
 
 import numpy as np
@@ -173,14 +171,3 @@ def test_their_error_comes_out_of_our_timer():
         module.time_evaluator(module.entry_name, plait.cpu(), f_preproc="test.theirs")(
             np.ones(4), np.ones(4)
         )
-
-
-def test_python_may_end_while_they_hold_our_objects():
-    code = (
-        "import numpy, plait, tvm_ffi\n"
-        "held = plait.Function(lambda: [object(), numpy.ones(2), print])\n"
-        "tvm_ffi.register_global_func('test.held', held)\n"
-        "kept = tvm_ffi.get_global_func('test.held')()\n"
-    )
-    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (run.returncode, run.stderr) == (0, "")

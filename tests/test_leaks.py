@@ -46,7 +46,7 @@ def assert_flat(good, bad, watched, calls=1_000_000):
 
     run(10_000)
     before, after = run(1000), run(calls)
-    # The rarest case is made thousands of times, so 16 bytes or an object from each would show.
+    # The rarest case is made thousands of times, so a block or an object from each would show.
     assert after[0] - before[0] < 32_000 and after[1] - before[1] < 500
     assert after[2] == before[2]
 
@@ -85,6 +85,8 @@ def leaks_beside_tvm_ffi():
     good.append((tvm_ffi.convert(plait.Function(lambda *args: args)), *watched[:4]))
     del bad[0]  # C++ takes long to record a backtrace
     assert_flat(good, bad, watched, calls=200_000)
+    # Python must also end cleanly while tvm-ffi's registry holds our objects.
+    tvm_ffi.register_global_func("test.held", plait.Function(lambda: watched))
 
 
 def test_packed_calls_through_tvm_ffi():

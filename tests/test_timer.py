@@ -94,6 +94,13 @@ def test_a_python_function_gets_the_callers_arguments_before_each_repeat(argumen
     assert plait.get_global_func("test.reset")(arguments[0], 0, None) is None
 
 
+def test_arrays_that_dlpack_cannot_describe_are_timed():
+    module = plait.jit(lambda x: -x).build(plait.spec((4,), "float64"))
+    x, out = np.arange(4, dtype=">f8"), np.zeros(4, "u1, f8")["f1"]
+    assert module.time_evaluator(module.entry_name, plait.cpu())(x, out).min > 0
+    assert (out == -x).all()
+
+
 def test_its_exception_comes_out_of_the_timer(arguments):
     error = LookupError("mine")
 

@@ -14,7 +14,7 @@ from plait._cache import PlanTable
 from plait._device import require_cpu
 from plait._kinds import Role, describe, is_array, role_of
 from plait._program import Call, Program, registers_of, trace_input
-from plait._timer import BenchmarkResult
+from plait._timer import BenchmarkResult, describable
 from plait._trace import Input
 from plait._trees import leaves
 
@@ -166,7 +166,8 @@ class Module(_core.Dispatcher):
         def evaluate(*args: Any) -> BenchmarkResult:
             nonlocal number
             function(*args)
-            timed = _time(function._module, number, *settings, *function._match((args, {})))
+            values = map(describable, function._match((args, {})))
+            timed = _time(function._module, number, *settings, *values)
             number, *femtoseconds = map(int, timed.split())
             return BenchmarkResult([each / 1e15 for each in femtoseconds])
 

@@ -1,6 +1,5 @@
 #include "python/function.h"
 
-#include "base/arena.h"
 #include "ffi/value.h"
 #include "python/callback.h"
 #include "python/packed.h"
@@ -58,7 +57,8 @@ static PyObject *call_function(PyObject *self, PyObject *const *args, size_t nar
                             PyTuple_GET_ITEM(kwnames, 0));
     Py_ssize_t count = PyVectorcall_NARGS(nargsf);
     plait_any own[16];
-    Call call = {NULL, args, count <= COUNT_OF(own) ? own : PyMem_New(plait_any, count), 0};
+    Call call = {NULL, args,
+                 (size_t)count <= Py_ARRAY_LENGTH(own) ? own : PyMem_New(plait_any, count), 0};
     if (!call.packed)
         return PyErr_NoMemory();
     Packing packing = {0};
