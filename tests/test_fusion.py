@@ -299,7 +299,7 @@ def test_the_manual_lists_every_op():
         (lambda fd, x: fd.ops.gather(x, x, 0), NotImplementedError, "no indexing by a tensor"),
         (lambda fd, x: fd.ops.uniform(0, 1, [2]), NotImplementedError, "no random numbers"),
         (lambda fd, x: fd.ops.cast(x, D.ComplexFloat), NotImplementedError, "ComplexFloat"),
-        (lambda fd, x: fd.define_tensor([1], dtype=D.Float8_e5m2), NotImplementedError, "e5m2"),
+        (lambda fd, x: fd.define_tensor([1], dtype=D.ComplexFloat), NotImplementedError, "omplex"),
         (lambda fd, x: fd.ops.ad(x, x), AttributeError, "no 'ad'"),
         (lambda fd, x: fd.ops.add(x), TypeError, "add: missing"),
         (lambda fd, x: x + floats(2), TypeError, "add: expected a Tensor or a Scalar"),

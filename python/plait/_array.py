@@ -12,7 +12,7 @@ import numpy as np
 
 from plait import _core, _dtypes
 from plait._dtypes import Strength
-from plait._kinds import Tracer, describe, is_array
+from plait._kinds import Tracer, describe, is_array, packed_shape
 from plait._scalar import Scalar, is_live, is_number, peek
 from plait._trace import Input, Snapshot, current, leak_error, thread
 
@@ -158,6 +158,16 @@ class Traced(Tracer):
         def __getitem__(self, index: Any) -> "Traced": ...
 
 
+def _splat_value(array: object) -> Any:
+    """The one number that a constant repeats, if the graph can hold it bit for bit."""
+    if not isinstance(array, _core.Constant) or not array.is_splat or array.dtype.lanes > 1:
+        return None
+    if not _dtypes.is_known_to_numpy(array.dtype):
+        return None
+    value = np.asarray(array).item(0)
+    return None if math.isnan(value) else value
+
+
 class Captured(Traced):
     """A real array that is not an argument. It joins the graph when it is first used."""
 
@@ -175,10 +185,15 @@ class Captured(Traced):
             return super().__getattr__(name)
         trace = self.trace
         dtype, shape = describe(self.array)
-        source = Input(len(trace.captured), is_captured=True)
-        self.node = trace.add_array("a captured array", dtype, shape, source)
         self.dtype_name = dtype
-        trace.captured.append(self.array)
+        if (value := _splat_value(self.array)) is not None:
+            self.node = trace.apply("broadcast_to", _number_node(value, dtype), *shape)
+        else:
+            source = Input(
+                len(trace.captured), is_captured=True, packed_shape=packed_shape(self.array)
+            )
+            self.node = trace.add_array("a captured array", dtype, shape, source)
+            trace.captured.append(self.array)
         return getattr(self, name)
 
 

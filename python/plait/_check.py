@@ -1,19 +1,16 @@
 """How far a function's results are from a wider reference."""
 
+from collections.abc import Callable
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait import _dtypes
 from plait._kinds import describe, is_array
 from plait._trees import leaves
 
-#   dtype: (bits of precision, the exponent of the least normal number)
-_FORMATS = {
-    "float16": (11, -14),
-    "bfloat16": (8, -126),
-    "float32": (24, -126),
-    "float64": (53, -1022),
-}
+Widen = Callable[[Any], Any]  # an array, in a dtype that NumPy has
 
 
 class Errors(NamedTuple):
@@ -37,23 +34,29 @@ class Report(tuple[Errors, ...]):
         )
 
 
+def _format(dtype: str) -> tuple[int, int, float]:
+    """The bits of precision, the exponent of the least normal number, and the greatest number."""
+    if dtype == "bfloat16":  # PyTorch has it without ml_dtypes
+        return 8, -126, (2 - 2**-7) * 2.0**127
+    info = import_module("numpy" if _dtypes.WIDTHS[dtype] > 8 else "ml_dtypes").finfo(dtype)
+    return info.nmant + 1, info.minexp, float(info.max)
+
+
 def _to_numpy(array: Any) -> Any:
-    if describe(array)[0] == "bfloat16":
-        array = array.float() if hasattr(array, "float") else array.astype("float32")
     return np.atleast_1d(array if isinstance(array, np.ndarray) else np.from_dlpack(array))
 
 
-def _measure(result: Any, reference: Any) -> Errors:
+def _measure(result: Any, reference: Any, widen: Widen) -> Errors:
     dtype, shape = describe(result)
-    got, want = _to_numpy(result), _to_numpy(reference)
+    got, want = _to_numpy(widen(result)), _to_numpy(widen(reference))
     with np.errstate(all="ignore"):
-        if dtype in _FORMATS:
-            precision, least = _FORMATS[dtype]
+        if dtype in _dtypes.FLOATS:
+            precision, least, largest = _format(dtype)
             exponent = np.where(want == 0, least, np.maximum(np.frexp(want)[1] - 1, least))
             ulp = np.ldexp(1.0, exponent - precision + 1)
             error = np.abs(got - want)
             # Past the dtype's range, infinity is the right answer.
-            overflows = np.abs(want) >= np.ldexp(2.0 - 2.0**-precision, 1 - least)
+            overflows = np.abs(want) - largest >= np.ldexp(0.5, np.frexp(largest)[1] - precision)
             want = np.where(overflows, want * np.inf, want)
             error[(got == want) | np.isnan(got) & np.isnan(want)] = 0
         else:
@@ -65,6 +68,8 @@ def _measure(result: Any, reference: Any) -> Errors:
         return Errors(dtype, shape, *worst)
 
 
-def compare(results: Any, references: Any) -> Report:
+def compare(results: Any, references: Any, widen: Widen) -> Report:
     pairs = zip(leaves(results), leaves(references), strict=True)
-    return Report(_measure(result, reference) for result, reference in pairs if is_array(result))
+    return Report(
+        _measure(result, reference, widen) for result, reference in pairs if is_array(result)
+    )

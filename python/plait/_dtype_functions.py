@@ -39,18 +39,20 @@ def isdtype(dtype: Any, kind: Any) -> bool:
         return any(isdtype(dtype, each) for each in kind)
     name = _dtypes.name_of(dtype)
     if isinstance(kind, str) and kind not in _dtypes.NAMES:
-        return np.isdtype(np.dtype("float16" if name == "bfloat16" else name), kind)
+        return np.isdtype(
+            np.dtype("float16" if name in _dtypes.FLOATS else name.replace("int4", "int8")), kind
+        )
     return name == _dtypes.name_of(kind)
 
 
 def finfo(type: Any, /) -> Any:
-    """The limits of a float dtype. Those of bfloat16 need ml_dtypes to be imported."""
+    """The limits of a float dtype. Those that NumPy lacks need ml_dtypes to be imported."""
     return sys.modules.get("ml_dtypes", np).finfo(_name(type))
 
 
 def iinfo(type: Any, /) -> Any:
     """The limits of an integer dtype."""
-    return np.iinfo(np.dtype(_name(type)))
+    return sys.modules.get("ml_dtypes", np).iinfo(np.dtype(_name(type)))
 
 
 NUMPY[np.result_type] = result_type

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
-from plait import _core
+from plait import _core, _dtypes
 from plait._array import Traced
 from plait._cache import PlanTable
 from plait._captures import Captures
@@ -74,9 +74,9 @@ class Jitted(_core.Dispatcher):
         """Each result's greatest errors against the same program interpreted in float64."""
         if "out" in kwargs and not self._has_own_out():
             del kwargs["out"]
-        return compare(
-            self(*args, **kwargs), Jitted(self.__wrapped__, "reference")(*args, **kwargs)
-        )
+        reference = Jitted(self.__wrapped__, "reference")
+        widen = Jitted(lambda x: x.astype(_dtypes.in_numpy(x.dtype_name)), "interp")
+        return compare(self(*args, **kwargs), reference(*args, **kwargs), widen)
 
     def build(self, /, *specs: Any, **kwargs: Any) -> Module:
         """A module for arguments given as `plait.spec`s. Any other argument is fixed in it."""

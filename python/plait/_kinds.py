@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
+from math import prod
 from types import MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait import _core, _dtypes, _jax, _torch
+from plait import _core, _dtype, _dtypes, _jax, _torch
 
 
 class Role(IntEnum):
@@ -77,7 +78,7 @@ def kind_of(cls: type) -> Kind:
         return _numpy_kind(cls)
     if cls in (int, float) or issubclass(cls, np.number) or cls.__module__ == "ml_dtypes":
         return Kind(Role.SCALAR)
-    if cls is str:
+    if cls in (str, _dtype.dtype):
         return Kind(Role.TEXT)
     if issubclass(cls, (tuple, list)):
         return Kind(Role.SEQUENCE)
@@ -108,21 +109,39 @@ def is_array(value: object) -> bool:
 
 def describe(array: object) -> tuple[str, tuple[int, ...]]:
     """The dtype and shape of a real array."""
-    code, shape = _core.describe(array)
-    return _dtypes.from_dlpack(code), shape
+    (code, bits, lanes), shape, _ = _core.describe(array)
+    if bits < 8 == bits * lanes and shape:  # PyTorch counts pairs
+        shape, lanes = (*shape[:-1], shape[-1] * lanes), 1
+    return _dtypes.from_dlpack((code, bits, lanes)), shape
+
+
+def packed_shape(array: object) -> tuple[int, ...] | None:
+    """The shape of the bytes that kernels see, if the array has several elements in each."""
+    (_, bits, lanes), shape, is_packed = _core.describe(array)
+    if not is_packed:
+        return None
+    return shape if lanes > 1 else (-(-prod(shape) * bits // 8),)
+
+
+def is_paired(example: Any, dtype: str) -> bool:
+    """Whether an array like `example` holds `dtype` only two to a byte."""
+    cls: type = type(example)
+    return dtype == "float4_e2m1fn" and bool(kind_of(cls).torch)
 
 
 def converter(example: Any, dtype: str, shape: tuple[int, ...]) -> Callable[[Any], Any] | None:
     """What turns a NumPy result into an array like `example`; None where nothing need."""
     cls: type = type(example)
     kind = kind_of(cls)
+    if is_paired(example, dtype):
+        return lambda pairs: pairs.view(sys.modules["torch"].float4_e2m1fn_x2)
     if kind.exchange is not None:
         return None
     if kind.torch:
         torch = sys.modules["torch"]
         return lambda array: torch.from_numpy(array).view(getattr(torch, dtype))
     if not _dtypes.is_known_to_numpy(dtype):
-        raise TypeError("NumPy has no bfloat16 to hold a result; import ml_dtypes, or cast it")
+        raise TypeError(f"NumPy has no {dtype} to hold a result; import ml_dtypes, or cast it")
     if cls.__module__.startswith("jax"):
         return _jax.converter(sys.modules["jax"], np.dtype(dtype), shape)
     if kind.role is Role.DLPACK and hasattr(cls, "__array_namespace__"):

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from plait import _creation, _dtypes, _spellings, _views
+from plait import _creation, _dtypes, _packing, _spellings, _views  # noqa: F401
 from plait._array import Size, Traced, Weak, operand, own_dtype, size_op, strength
 from plait._elementwise import astype, copy_, where
 from plait._jit import Jitted, store

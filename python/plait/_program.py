@@ -11,7 +11,7 @@ import numpy as np
 from plait import _core, _dtypes
 from plait._array import Captured, Storage, Traced, as_array
 from plait._captures import Captures
-from plait._kinds import Role, converter, describe, is_array, role_of
+from plait._kinds import Role, converter, describe, is_array, is_paired, packed_shape, role_of
 from plait._libraries import seen_in_trace
 from plait._scalar import Scalar, peek
 from plait._trace import Input, Trace
@@ -74,7 +74,8 @@ class Program:
             if isinstance(leaf, np.generic):
                 _dtypes.name_of(leaf.dtype)
             return Scalar(self.trace, register, leaf, frozenset((register,)))
-        return trace_input(self.trace, name, *describe(leaf), Input(register))
+        source = Input(register, packed_shape=packed_shape(leaf))
+        return trace_input(self.trace, name, *describe(leaf), source)
 
     def _enter_tree(self, name: str, tree: Any) -> Any:
         return map_leaves(partial(self.enter, name), tree, self.trace.captures.adopt)
@@ -129,12 +130,36 @@ class Program:
         pinned = [self.arguments[register] for register in sorted(self.trace.pins)]
         return (*shapes, *(value for value in pinned if isinstance(value, (int, np.integer))))
 
+    def _example(self) -> Any:
+        """The argument whose library's arrays the results are; None for NumPy's."""
+        arrays = list(filter(is_array, self.arguments)) or self.trace.captured
+        foreign = (array for array in arrays if role_of(array) is Role.DLPACK)
+        return next((array for array in foreign if type(array) is not _core.Constant), None)
+
+    def _as_stored(self, output: Traced, register: int | None) -> _core.Value:
+        apply = self.trace.apply
+        if register is not None:
+            shape = packed_shape(self.arguments[register])
+            if shape is None:
+                return output.node
+            return apply(
+                "pack", apply("reshape", output.node, -1) if len(shape) == 1 else output.node
+            )
+        if not is_paired(self._example(), output.dtype_name):
+            return output.node
+        if not output.shape or output.shape[-1] % 2:
+            raise ValueError(
+                f"PyTorch holds float4 in pairs, but a result has the shape {output.shape}; pad "
+                "its last axis to an even length"
+            )
+        return apply("pack", output.node)
+
     def build(self, target: str, is_varied: bool = False) -> _core.Object:
         if not self.outputs:
             raise ValueError("the function returns no array, so there is nothing to compile")
         if is_varied:
             _vary(self.trace.graph)
-        nodes = (output.node for output in self.outputs)
+        nodes = map(self._as_stored, self.outputs, self.given)
         return _build(self.trace.graph, target, *nodes)  # type: ignore[no-any-return]
 
     def bind(self, module: _core.Object, patterns: Sequence[Any] = ()) -> _core.Object:
@@ -145,8 +170,7 @@ class Program:
 
     def plan(self, binding: _core.Object | None, floats_as: str | None = None) -> _core.Plan:
         trace = self.trace
-        arrays = list(filter(is_array, self.arguments)) or trace.captured
-        example = next((array for array in arrays if role_of(array) is Role.DLPACK), None)
+        example = self._example()
         given, fresh = iter(self.given), count(trace.first_captured + len(trace.captured))
         outputs: list[Any] = []
 

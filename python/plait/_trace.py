@@ -6,6 +6,7 @@ of `steps`, then the `captured` arrays, then the outputs that it allocates.
 
 import threading
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Input(NamedTuple):
     place: int  # a register, or a position among the captured arrays
     is_captured: bool = False
     bounds: tuple[Any, ...] = ()  # of a scalar, as a Plan takes them
+    packed_shape: tuple[int, ...] | None = None
 
 
 class Snapshot:
@@ -95,7 +97,14 @@ class Trace:
         return _apply(self.graph, op, *args)  # type: ignore[no-any-return]
 
     def add_array(self, name: str, dtype: str, shape: Sequence[Any], source: Input) -> _core.Value:
-        node = self.apply("input", name, dtype, *shape)
+        if source.packed_shape is None:
+            node = self.apply("input", name, dtype, *shape)
+        else:
+            node = self.apply(
+                "unpack", self.apply("input", name, "uint8", *source.packed_shape), dtype
+            )
+            node = self.apply("slice", node, -1, 0, prod(shape), 1)  # the last byte may have room
+            node = self.apply("reshape", node, *shape)
         self.inputs.append(source)
         return node
 

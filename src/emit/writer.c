@@ -40,7 +40,7 @@ Type mask_vector(const Writer *w, int lanes)
     return (Type){dtype_of(KIND_SIGNED, 8 * w->target->vector_bytes / lanes), (uint8_t)lanes};
 }
 
-/* Narrow floats are only ever moved, so they are held as integers. */
+/* Narrow floats and nibbles are only ever moved, so they are held as integers. */
 static const char *scalar_name(Dtype dtype)
 {
     static const char *const names[DTYPE_COUNT] = {
@@ -48,7 +48,7 @@ static const char *scalar_name(Dtype dtype)
         [U8] = "u8",      [U16] = "u16", [U32] = "u32", [U64] = "u64",   [F16] = "u16",
         [BF16] = "u16",   [F32] = "f32", [F64] = "f64", [INDEX] = "i64",
     };
-    return names[dtype];
+    return names[dtype] ? names[dtype] : "u8";
 }
 
 const char *type_name(Writer *w, Type type)

@@ -2,6 +2,7 @@
 
 #include "graph/compose.h"
 #include "graph/compute.h"
+#include "graph/packing.h"
 #include "graph/views.h"
 #include "ir/index.h"
 #include "ir/print.h"
@@ -287,6 +288,23 @@ static Node *apply_astype(Call *call)
     return astype(x, take_dtype(call->args));
 }
 
+static Node *apply_view(Call *call)
+{
+    Node *x = take_array(call);
+    return bitcast(x, take_dtype(call->args));
+}
+
+static Node *apply_unpack(Call *call)
+{
+    Node *x = take_array(call);
+    return unpack_bits(x, take_dtype(call->args));
+}
+
+static Node *apply_pack(Call *call)
+{
+    return pack_bits(take_array(call));
+}
+
 static Node *apply_promote(Call *call)
 {
     Node *x = take_array(call);
@@ -400,6 +418,9 @@ static const Entry entries[] = {
     PLAIN("full", full, CONST),
     PLAIN("arange", arange, CONST),
     PLAIN("astype", astype, CAST),
+    PLAIN("view", view, CONST),
+    PLAIN("unpack", unpack, CONST),
+    PLAIN("pack", pack, CONST),
     PLAIN("promote", promote, CAST),
 
     BINARY("add", KIND_ANY, ADD),

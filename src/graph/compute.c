@@ -12,8 +12,15 @@ static Node *elementwise(NodeKind kind, Op op, Dtype dtype, Node **in, int arity
     return graph_intern(in[0]->graph, key, &shape, in);
 }
 
+static Node *widened(Node *nibbles)
+{
+    return astype(nibbles, arithmetic_dtype(nibbles->dtype));
+}
+
 Node *unary(Op op, Node *x)
 {
+    if (is_nibble(x->dtype))
+        return astype(unary(op, widened(x)), x->dtype);
     return elementwise(NODE_ELEMENTWISE, op, x->dtype, &x, 1);
 }
 
@@ -25,6 +32,11 @@ Node *binary(Op op, Node *x, Node *y)
             return binary(op == OP_ADD || op == OP_MAX ? OP_OR : OP_AND, x, y);
         return binary(op, astype(x, U8), astype(y, U8));
     }
+    if (is_nibble(x->dtype))
+        return astype(binary(op, widened(x), widened(y)), op_is(op, COMPARES) ? BOOL : x->dtype);
+    if (op == OP_NEXTAFTER && dtype_size(x->dtype) == 1)
+        fail(PLAIT_ERR_TYPE, "nextafter: does not take %s; use a float of 16 bits or more",
+             dtype_name(x->dtype));
     if (op_is(op, COMMUTES) && x->id > y->id)
         return binary(op, y, x);
     return elementwise(NODE_ELEMENTWISE, op, op_is(op, COMPARES) ? BOOL : x->dtype,
@@ -41,6 +53,16 @@ Node *astype(Node *x, Dtype dtype)
     if (x->dtype == dtype && !is_narrow_float(dtype))
         return x;
     return elementwise(NODE_ELEMENTWISE, OP_CAST, dtype, &x, 1);
+}
+
+Node *bitcast(Node *x, Dtype dtype)
+{
+    if (dtype_bits(dtype) != dtype_bits(x->dtype) || dtype == BOOL)
+        fail(PLAIT_ERR_TYPE, "view: %s cannot be seen as %s; use a number type of the same size",
+             dtype_name(x->dtype), dtype_name(dtype));
+    if (x->dtype == BOOL)
+        return bitcast(astype(x, U8), dtype);
+    return elementwise(NODE_ELEMENTWISE, OP_BITCAST, dtype, &x, 1);
 }
 
 Node *promote(Node *x, Dtype dtype)
@@ -67,6 +89,9 @@ Bits reduce_identity(Op op, Dtype dtype)
 
 static Node *reduction(Op op, bool finds_position, Node *x, AxisSet axes)
 {
+    if (is_nibble(x->dtype))
+        return astype(reduction(op, finds_position, widened(x), axes),
+                      finds_position ? I64 : x->dtype);
     Shape kept = {0};
     for (int axis = 0; axis < x->rank; axis++)
         if (!has_axis(axes, axis))

@@ -12,6 +12,9 @@ Node *where(Node *condition, Node *x, Node *y);
 Node *astype(Node *x, Dtype dtype);
 Node *promote(Node *x, Dtype dtype);
 
+/* The same bits, as a dtype of the same size. */
+Node *bitcast(Node *x, Dtype dtype);
+
 Node *contiguous(Node *x);
 
 /* `op` is ADD, MUL, MIN, MAX, or GREATER for a maximum that may ignore NaN and the sign of zero.

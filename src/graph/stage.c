@@ -95,12 +95,12 @@ static const Expr *elementwise_value(Evaluator *ev, const Element *element)
     const Expr *fused = node->op == OP_ADD || node->op == OP_SUB ? multiply_add(ev, element) : NULL;
     if (fused)
         return fused;
-    /* These two are defined by the dtypes themselves, not by what those are computed in. */
-    bool is_exact = node->op == OP_CAST || node->op == OP_NEXTAFTER;
+    /* These are defined by the dtypes themselves, not by what those are computed in. */
+    bool is_exact = node->op == OP_CAST || node->op == OP_BITCAST || node->op == OP_NEXTAFTER;
     const Expr *in[3];
     for (int i = 0; i < node->arity; i++) {
         in[i] = operand_value(ev, element, node->in[i]);
-        if (is_exact && (node->op == OP_NEXTAFTER || !ev->plan->wide))
+        if (is_exact && (node->op != OP_CAST || !ev->plan->wide))
             in[i] = ex_cast(cx, node->in[i]->dtype, in[i]);
     }
     Dtype computed = compute_dtype(ev->plan, node->dtype);

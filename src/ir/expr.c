@@ -122,7 +122,7 @@ static bool is_all_ones(const Expr *e)
 bool is_widened(const Expr *e)
 {
     return e->op == OP_CAST && dtype_is(e->type.dtype, KIND_FLOAT) &&
-           dtype_is(e->in[0]->type.dtype, KIND_FLOAT) &&
+           dtype_is(e->in[0]->type.dtype, KIND_FLOAT) && dtype_bits(e->type.dtype) >= 32 &&
            dtype_bits(e->type.dtype) > dtype_bits(e->in[0]->type.dtype);
 }
 

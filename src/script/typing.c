@@ -49,13 +49,17 @@ Dtype promoted(Dtype a, Dtype b)
         return a;
     if (a == BOOL || dtype_is(a, KIND_FLOAT) != dtype_is(b, KIND_FLOAT))
         return dtype_is(a, KIND_FLOAT) ? a : b;
-    if (dtype_bits(a) != dtype_bits(b))
-        return dtype_bits(a) > dtype_bits(b) ? a : b;
-    return dtype_is(a, KIND_FLOAT) ? F32 : dtype_of(KIND_UNSIGNED, dtype_bits(a));
+    if (dtype_is(a, KIND_FLOAT) && dtype_bits(a) < 32 && dtype_bits(b) < 32)
+        return F32; /* neither need hold the other's values */
+    if (dtype_width(a) != dtype_width(b))
+        return dtype_width(a) > dtype_width(b) ? a : b;
+    return dtype_is(a, KIND_UNSIGNED) ? a : b;
 }
 
 const Expr *as_dtype(Context *cx, Dtype dtype, Typed a)
 {
+    if (is_nibble(a.dtype))
+        a.expr = ex_cast(cx, a.dtype, a.expr); /* it wraps after each op */
     /* Lowering converts an index only to the types that a machine does. */
     bool is_direct = !is_index(a) || (dtype_bits(dtype) >= 32 && !dtype_is(dtype, KIND_UNSIGNED));
     return ex_cast(cx, dtype, is_direct ? a.expr : ex_cast(cx, I64, a.expr));
@@ -63,7 +67,7 @@ const Expr *as_dtype(Context *cx, Dtype dtype, Typed a)
 
 static const Expr *as_operand(Context *cx, Dtype dtype, Typed a)
 {
-    return as_dtype(cx, is_narrow_float(dtype) ? F32 : dtype, a);
+    return as_dtype(cx, arithmetic_dtype(dtype), a);
 }
 
 static const Expr *index_from(Context *cx, Map *done, const Expr *e);

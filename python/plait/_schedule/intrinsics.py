@@ -60,7 +60,7 @@ def _signature(buffers: list[Buffer]) -> list[tuple[str, tuple[int, ...]]]:
 
 
 def _draw(rng: np.random.Generator, dtype: str, shape: tuple[int, ...]) -> Any:
-    if dtype == "bfloat16":
+    if not _dtypes.is_known_to_numpy(dtype):
         import ml_dtypes  # noqa: F401  # It gives NumPy the dtype.
     if dtype in _dtypes.FLOATS:
         return rng.uniform(-2, 2, shape).astype(dtype)
@@ -98,4 +98,4 @@ def _agree(dtype: str, wanted: Any, found: Any) -> Any:
         return np.asarray(wanted == found)
     wanted, found = wanted.astype(np.float64), found.astype(np.float64)
     scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-    return np.isclose(found, wanted, 0, _TOLERANCES[dtype] * scale, equal_nan=True)
+    return np.isclose(found, wanted, 0, _TOLERANCES.get(dtype, 0.5) * scale, equal_nan=True)

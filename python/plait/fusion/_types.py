@@ -7,7 +7,7 @@ from enum import Enum
 from functools import reduce
 from typing import Any
 
-from plait import _dtypes
+from plait import _dtype, _dtypes
 from plait._array import Traced, convert
 
 
@@ -31,6 +31,9 @@ class DataType(Enum):
 
     def __repr__(self) -> str:
         return f"DataType.{self.name}"
+
+    def __dlpack_data_type__(self) -> tuple[int, int, int]:
+        return _dtype.code_of(self.value)
 
 
 def torch_dtype_to_nvfuser_dtype(dtype: Any) -> DataType:
@@ -97,7 +100,7 @@ def kept(dtype: str) -> str:
 
 
 def widened(dtype: str) -> str:
-    return "float32" if dtype in ("float16", "bfloat16") else dtype
+    return "float32" if dtype in _dtypes.NARROW_FLOATS else dtype
 
 
 def floated(dtype: str) -> str:

@@ -1,32 +1,58 @@
 /* cast.c: casts between any two dtypes, as conversions that every target defines alike. */
 #include "lower/maths/expansions.h"
 
+#include "base/format.h"
+
 enum {
-    HALF_MAGNITUDE = 0x7FFF, /* of either 16-bit float */
-    HALF_SIGN = 0x8000,
-    F16_NAN = 0x7E00,
-    F16_DROPPED_BITS = 23 - 10, /* of float32's fraction */
-    F16_REBIAS = 127 - 15,
+    F32_FRACTION_BITS = 23,
+    F32_BIAS = 127,
     BF16_DROPPED_BITS = 23 - 7,
     BF16_QUIET = 0x0040,
-    F32_INFINITY = 0x7F800000,
+    F32_HALF_FRACTION = 1 << 22, /* as a float32, 2^-127 */
 };
 
-/* ---- 16-bit floats ---- */
+/* ---- Narrow floats: their codes are worked on as uint32 ---- */
 
-static Value widen_half(Value x)
+static Bits rebias(Format format)
 {
-    if (dtype_of_value(x) == F16 && x.target->has_half_convert)
-        return convert(F32, x);
-    Value bits = convert(U32, as_unsigned(x));
-    if (dtype_of_value(x) == BF16)
-        return as_float(shift_up(bits, BF16_DROPPED_BITS));
+    return (Bits)(F32_BIAS - format.bias) << F32_FRACTION_BITS;
+}
 
-    /* The product corrects the exponent's bias, and normalises a subnormal. */
-    Value aligned = shift_up(and_(bits, HALF_MAGNITUDE), F16_DROPPED_BITS);
-    Value finite = mul(as_float(aligned), ldexp(1, F16_REBIAS));
-    Value magnitude = where(lt(finite, 0x1p16), finite, as_float(or_(aligned, F32_INFINITY)));
-    return flip_sign(magnitude, shift_up(bits, 16));
+/* How far the code's sign is from float32's. */
+static int sign_distance(Format format)
+{
+    return 31 - __builtin_ctzll(format.sign);
+}
+
+/* No step makes a subnormal float32, on which some processors are slow. */
+static Value decode(Format format, Value code)
+{
+    Value bits = and_(code, format.sign - 1);
+    Value normal =
+        as_float(add(shift_up(bits, F32_FRACTION_BITS - format.fraction_bits), rebias(format)));
+    Value subnormal = mul(convert(F32, as_signed(bits)), format_magnitude(format, 1));
+    Value magnitude = where(lt(as_signed(bits), 1 << format.fraction_bits), subnormal, normal);
+    if (format.specials == NAN_IS_SIGN_ONLY)
+        magnitude = where(eq(code, format.sign), NAN, magnitude);
+    else if (format.specials != ALL_FINITE)
+        magnitude = where(gt(as_signed(bits), format.largest), NAN, magnitude);
+    if (format.specials == HAS_INFINITY)
+        magnitude = where(eq(bits, format.overflow), INFINITY, magnitude);
+    return flip_sign(magnitude, shift_up(code, sign_distance(format)));
+}
+
+static Value widen_float(Value x)
+{
+    Dtype dtype = dtype_of_value(x);
+    if (dtype == F16 && x.target->has_half_convert)
+        return convert(F32, x);
+    Value code = convert(U32, as_unsigned(x));
+    if (dtype == BF16)
+        return as_float(shift_up(code, BF16_DROPPED_BITS));
+    if (dtype != F8_E8M0FNU)
+        return decode(format_of(dtype), code);
+    Value power = as_float(greater(shift_up(code, F32_FRACTION_BITS), F32_HALF_FRACTION));
+    return where(eq(code, format_of(dtype).overflow), NAN, power);
 }
 
 /* bits / 2^count, to the nearest with ties to even. */
@@ -43,21 +69,41 @@ static Value encode_bfloat16(Value x)
     return where(is_nan(x), nan, round_off(bits, BF16_DROPPED_BITS));
 }
 
-static Value encode_float16(Value x)
+static Value encode_power_of_two(Format format, Value x)
 {
-    Value a = lesser(absolute(x), 0x1p16); /* which encodes as infinity */
-    Value normal = round_off(sub(as_unsigned(a), F16_REBIAS << 23), F16_DROPPED_BITS);
-    /* Floats just above 1/2 are as far apart as float16's subnormals. */
-    Value subnormal = and_(as_unsigned(add(a, 0.5)), HALF_MAGNITUDE);
-    Value magnitude = where(is_nan(x), F16_NAN, where(lt(a, 0x1p-14), subnormal, normal));
-    return or_(magnitude, and_(shift_down(as_unsigned(x), 16), HALF_SIGN));
+    Value bits = as_unsigned(x);
+    Value code =
+        lesser(shift_down(add(bits, F32_HALF_FRACTION), F32_FRACTION_BITS), format.overflow);
+    code = where(lt(as_signed(bits), F32_HALF_FRACTION * 3 / 2), 0, code);
+    return where(gt(x, 0), code, format.overflow);
 }
 
-static Value narrow_to_half(Dtype to, Value x)
+static Value encode(Format format, Value x)
+{
+    Value a = lesser(absolute(x), format_magnitude(format, format.overflow));
+    Value normal =
+        round_off(sub(as_unsigned(a), rebias(format)), F32_FRACTION_BITS - format.fraction_bits);
+    /* Floats just above this are as far apart as the subnormals. */
+    double coarse = ldexp(format_magnitude(format, 1), F32_FRACTION_BITS);
+    Value subnormal = and_(as_unsigned(add(a, coarse)), format.sign - 1);
+    Value code = where(lt(a, ldexp(1, 1 - format.bias)), subnormal, normal);
+    Value sign = and_(shift_down(as_unsigned(x), sign_distance(format)), format.sign);
+    switch (format.specials) {
+    case HAS_INFINITY: return or_(where(is_nan(x), format_encode(format, NAN), code), sign);
+    case NAN_IS_SIGN_ONLY: return where(eq(code, 0), 0, or_(code, sign));
+    case ALL_FINITE: return xor_(where(is_nan(x), format.sign, code), sign);
+    default: return or_(code, sign);
+    }
+}
+
+static Value narrow_float(Dtype to, Value x)
 {
     if (to == F16 && x.target->has_half_convert)
         return convert(F16, x);
-    return bitcast(to, convert(U16, to == F16 ? encode_float16(x) : encode_bfloat16(x)));
+    Value code = to == BF16         ? encode_bfloat16(x)
+                 : to == F8_E8M0FNU ? encode_power_of_two(format_of(to), x)
+                                    : encode(format_of(to), x);
+    return bitcast(to, convert(dtype_of(KIND_UNSIGNED, dtype_bits(to)), code));
 }
 
 /* A float64 as a float32, truncated, with its last bit set if inexact. Rounding that to a narrower
@@ -78,12 +124,26 @@ static Dtype convertible(Dtype integer)
     return dtype_bits(integer) < 32 ? I32 : integer;
 }
 
+/* Nibbles are worked on as int32, which vectors can shift. */
+static Value widen_nibble(Value x)
+{
+    Value top = shift_up(convert(U32, as_unsigned(x)), 28);
+    return as_signed(shift_down(dtype_of_value(x) == I4 ? as_signed(top) : top, 28));
+}
+
+static Value wrap_to_nibble(Dtype to, Value integer)
+{
+    return bitcast(to, convert(U8, and_(integer, 15)));
+}
+
 static Value saturate_to_integer(Dtype to, Value x)
 {
     double lowest = bits_to_real(to, bits_lowest(to)), highest = bits_to_real(to, bits_highest(to));
     Value floored = greater(x, lowest);
     if (lowest != 0)
         floored = where(is_nan(x), 0, floored);
+    if (is_nibble(to))
+        return wrap_to_nibble(to, convert(I32, lesser(floored, highest)));
     if (dtype_bits(to) <= fraction_bits(x))
         return convert(to, convert(convertible(to), lesser(floored, highest)));
 
@@ -100,14 +160,16 @@ Value expand_cast(Dtype to, Value x)
         return x;
     if (from == BOOL)
         return where(x, formula_constant(x, to, OPERAND(1)), 0);
+    if (is_narrow_float(from) || is_nibble(from))
+        return expand_cast(to, is_nibble(from) ? widen_nibble(x) : widen_float(x));
     if (to == BOOL)
-        return ne(is_narrow_float(from) ? and_(as_unsigned(x), HALF_MAGNITUDE) : x, 0);
-    if (is_narrow_float(from))
-        return expand_cast(to, widen_half(x));
+        return ne(x, 0);
     if (is_narrow_float(to))
-        return narrow_to_half(to, from == F64 ? round_to_odd(x) : expand_cast(F32, x));
+        return narrow_float(to, from == F64 ? round_to_odd(x) : expand_cast(F32, x));
     if (dtype_is(from, KIND_FLOAT) && dtype_is(to, KIND_INT))
         return saturate_to_integer(to, x);
+    if (is_nibble(to))
+        return wrap_to_nibble(to, x);
     if (dtype_is(from, KIND_INT) && dtype_is(to, KIND_FLOAT))
         x = convert(convertible(from), x);
     return convert(to, x);

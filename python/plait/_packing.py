@@ -1,0 +1,27 @@
+"""Seeing an array's bits as another dtype, and packing elements that are narrower than a byte."""
+
+from typing import Any
+
+from plait import _dtypes
+from plait._array import Traced, as_array, emit
+from plait._registry import operation
+
+
+@operation(is_method=True, is_public=False)
+def view(x: Any, dtype: Any) -> Traced:
+    """The same bits, as a dtype of the same size."""
+    name, array = _dtypes.name_of(dtype), as_array(x)
+    return Traced(array.viewed("view", name).node, name, array.storage)
+
+
+@operation()
+def pack(x: Any) -> Traced:
+    """Elements of 4 or 6 bits as uint8, packed along the last axis from the lowest bit up."""
+    return emit("pack", "uint8", as_array(x).use())
+
+
+@operation()
+def unpack(x: Any, dtype: Any) -> Traced:
+    """All the elements of `dtype` that are packed in the uint8 `x`, along its last axis."""
+    name = _dtypes.name_of(dtype)
+    return emit("unpack", name, as_array(x).use(), name)
