@@ -155,6 +155,16 @@ def test_captured_arrays_and_constants_are_embedded(tmp_path):
     np.testing.assert_allclose(out, exact, atol=1e-5)
 
 
+@pytest.mark.parametrize("padded", [True, False])
+def test_narrow_dtypes(tmp_path, padded):
+    codes = np.arange(16, dtype="uint8").view(ml_dtypes.float4_e2m1fn)
+    table = plait.Tensor(16, "float4_e2m1fn", padded=padded).copyfrom(codes)
+    function = plait.jit(lambda x: x.astype(F32) + plait.astype(table, F32))
+    loaded = reloaded(function.build(plait.spec(16, "int4")), tmp_path / "f.so")
+    loaded(np.arange(-8, 8).astype(ml_dtypes.int4), out := np.zeros(16, F32))
+    np.testing.assert_array_equal(out, np.arange(-8, 8) + codes.astype(F32))
+
+
 @I.ir_module
 class Scripts:
     @T.prim_func

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from plait import _core
+from plait._timer import describable
 
 if TYPE_CHECKING:
     from plait._module import Module
@@ -28,7 +29,7 @@ def export(
     for built, aliases in names.items():
         function = functions[aliases[0]]
         captured = function._captured()
-        embedded = map(captured.get, range(len(function._parameters)))
+        embedded = (describable(captured.get(at)) for at in range(len(function._parameters)))
         listed += (built, len(aliases), *aliases, *embedded)
     path = os.fspath(path)
     if any("\0" in text for text in (path, name or "", *functions)):

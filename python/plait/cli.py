@@ -42,7 +42,7 @@ def _module_of(definition: Any, specs: Sequence[str]) -> plait.Module:
     if isinstance(definition, (plait.Module, plait.PrimFunc, plait.IRModule)):
         if specs:
             raise ValueError("a script or a module declares its own arguments; leave out --arg")
-        return definition if isinstance(definition, plait.Module) else plait.build(definition)  # type: ignore[no-any-return]
+        return definition if isinstance(definition, plait.Module) else plait.build(definition)
     jitted = definition if isinstance(definition, plait.Jitted) else plait.jit(definition)
     try:
         return jitted.build(*map(_spec, specs))

@@ -55,6 +55,9 @@ Binding *binding_new(Module *module, const plait_any *args, int count);
 /* check.c: fills the binding's layouts from `args`, or fails on the first that is wrong. */
 void check_arguments(Binding *binding, const plait_any *args, int count);
 
+/* check.c: a tensor of packed elements, as the uint8 parameter `param` takes it. */
+const DLTensor *as_bytes(Arena *arena, const Parameter *param, const DLTensor *packed);
+
 /* run.c. The words are those of the arguments that were bound. */
 plait_status binding_words(const Binding *binding, const plait_any *args, plait_word *words);
 plait_status binding_run(const Binding *binding, const plait_word *args, bool fresh_outputs);

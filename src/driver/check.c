@@ -68,7 +68,7 @@ static bool may_be_open(const Module *module, int position)
 
 /* Packed elements are taken as their bytes: one for each item of several lanes, or else all in a
  * row. */
-static const DLTensor *as_bytes(Arena *arena, const Parameter *param, const DLTensor *packed)
+const DLTensor *as_bytes(Arena *arena, const Parameter *param, const DLTensor *packed)
 {
     if (param->dtype != U8)
         fail(PLAIT_ERR_TYPE,

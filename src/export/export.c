@@ -45,8 +45,10 @@ static void check_names(const Export *export)
                      *name);
 }
 
-static void check_embedded(const Parameter *param, const DLTensor *tensor)
+static const DLTensor *to_embed(Arena *arena, const Parameter *param, const DLTensor *tensor)
 {
+    if (tensor->dtype.bits < 8)
+        tensor = as_bytes(arena, param, tensor);
     bool fits = param->buffer && !param->is_written && !param->has_strides &&
                 tensor->device.device_type == kDLCPU && tensor->ndim == param->buffer->rank &&
                 dtype_from_dlpack(tensor->dtype) == param->dtype;
@@ -57,6 +59,7 @@ static void check_embedded(const Parameter *param, const DLTensor *tensor)
              "cannot embed the array for %s: it must be a row-major input on the CPU, with the "
              "dtype and the fixed shape that the module was built for; build the module again",
              param->title);
+    return tensor;
 }
 
 static void render(Exporter *e, Exported *f)
@@ -67,7 +70,7 @@ static void render(Exporter *e, Exported *f)
              "a module for the reference target cannot be exported; build for cpu");
     for (int i = 0; i < f->module->params.count; i++)
         if (f->embedded[i])
-            check_embedded(&f->module->params.at[i], f->embedded[i]);
+            f->embedded[i] = to_embed(arena, &f->module->params.at[i], f->embedded[i]);
     e->typical.module = f->module;
     check_arguments(&e->typical, NULL, 0);
     f->number = (int)(f - e->export->functions.at);

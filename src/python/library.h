@@ -6,7 +6,7 @@
 
 /* open_library(path): a handle. The library stays for good, since its results may outlive all else.
  */
-PyObject *open_library(PyObject *module, PyObject *path);
+PyObject *open_library(PyObject *module, PyObject *encoded);
 
 /* library_function(handle, name): a Function, or None. */
 PyObject *library_function(PyObject *module, PyObject *args);
