@@ -14,9 +14,7 @@ import torch
 import plait
 from bench.report import figure, table
 
-NAMES = [
-    name for name in dir(ml_dtypes) if name.startswith(("float4", "float6", "float8", "bfloat"))
-]
+NAMES = [name for name in dir(ml_dtypes) if "float" in name and hasattr(plait, name)]
 COUNTS = (4_099, 1_000_003)
 
 
