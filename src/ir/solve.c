@@ -18,6 +18,15 @@ bool loads_from_memory(Context *cx, const Expr *e)
     return false;
 }
 
+bool names_a_loop(Context *cx, const Expr *e)
+{
+    Exprs nodes = nodes_of(cx, e);
+    EACH (node, nodes)
+        if ((*node)->op == OP_VAR && (*node)->var->extent)
+            return true;
+    return false;
+}
+
 /* A term as its constant factor and the rest, which is NULL for a constant. */
 static int64_t split_term(const Expr *term, const Expr **product)
 {
@@ -211,12 +220,12 @@ bool implies(Context *cx, const Expr *given, const Expr *claim)
     return true;
 }
 
-const Expr *without_truisms(Context *cx, const Expr *condition)
+const Expr *simplified_given(Context *cx, const Expr *given, const Expr *condition)
 {
     Exprs conjuncts = conjuncts_of(cx, condition);
     const Expr *rest = ex_bool(cx, true);
     EACH (each, conjuncts)
-        if (!implies(cx, ex_bool(cx, true), *each))
+        if (!implies(cx, given, *each))
             rest = ex_and(cx, rest, *each);
     return rest;
 }

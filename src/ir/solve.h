@@ -11,8 +11,8 @@ bool may_hold(Context *cx, const Expr *condition, Exprs zeros);
 /* Whether `claim` holds wherever `given` does. True is certain; false is not. */
 bool implies(Context *cx, const Expr *given, const Expr *claim);
 
-/* `condition`, less the conjuncts that provably always hold. */
-const Expr *without_truisms(Context *cx, const Expr *condition);
+/* `condition`, less the conjuncts that `given` implies. */
+const Expr *simplified_given(Context *cx, const Expr *given, const Expr *condition);
 
 /* A guess at the values of `unknowns` for which each of `indices` equals its target, reading sums
  * as digits. It is right for splits, fusions and shifts, but the caller must check it. An unknown
@@ -26,5 +26,6 @@ const Expr *extreme_over(Context *cx, const Expr *e, Body loops, bool greatest);
 const Expr *limit_from(Context *cx, const Expr *condition, const Expr *var);
 
 bool loads_from_memory(Context *cx, const Expr *e);
+bool names_a_loop(Context *cx, const Expr *e); /* or an axis */
 
 #endif

@@ -391,6 +391,22 @@ Buffers block_buffers(Context *cx, const Stmt *block, bool writes)
     return ordered;
 }
 
+const Expr *predicate_without(Context *cx, const Stmt *block, Exprs vars)
+{
+    const Expr *kept = conjuncts_without(cx, block->block.predicate, vars);
+    Exprs conjuncts = conjuncts_of(cx, block->block.predicate), loosened = {0};
+    EACH (conjunct, conjuncts) {
+        Exprs nodes = depends_on_any(cx, *conjunct, vars) ? nodes_of(cx, *conjunct) : (Exprs){0};
+        EACH (node, nodes)
+            if ((*node)->op == OP_VAR && (*node)->var->extent)
+                PUSH(&cx->arena, loosened, *node);
+    }
+    EACH (axis, block->block.axes)
+        if (!depends_on_any(cx, axis->binding, vars) && depends_on_any(cx, axis->binding, loosened))
+            kept = ex_and(cx, kept, ix_within(cx, axis->binding, axis->var->var->extent));
+    return kept;
+}
+
 Exprs reduce_loops(Context *cx, const Stmt *block, Body loops)
 {
     Exprs vars = {0};

@@ -228,6 +228,9 @@ Rewriter block_binder(Context *cx, const Stmt *block);
  * as listed, else as first touched. A block with an init does not read what it writes. */
 Buffers block_buffers(Context *cx, const Stmt *block, bool writes);
 
+/* The block's predicate for a nest that lacks the loops of `vars`. Its other axes stay in range. */
+const Expr *predicate_without(Context *cx, const Stmt *block, Exprs vars);
+
 /* The variables of the loops that feed one of the block's reduce axes, among `loops`. */
 Exprs reduce_loops(Context *cx, const Stmt *block, Body loops);
 

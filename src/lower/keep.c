@@ -22,6 +22,9 @@ static Exprs resting_states(Context *cx, Body body, Exprs vars)
         const Stmt *stmt = *each;
         if (stmt->kind == STMT_ALLOCATE)
             PUSH(&cx->arena, barred, stmt->allocate.buffer);
+        for (int i = 0; stmt->kind == STMT_STORE && i < stmt->store.targets.count; i++)
+            if (!stmt->store.reducer && position_in(states, stmt->store.targets.at[i]) < 0)
+                PUSH(&cx->arena, barred, stmt->store.targets.at[i]->buffer); /* it starts afresh */
         if (stmt->kind != STMT_STORE || !stmt->store.reducer || stmt->store.state_aliases)
             continue;
         EACH (state, stmt->store.targets)

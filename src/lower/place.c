@@ -210,7 +210,7 @@ static void place(Placer *p, Body *root, const Stmt *wanted, const char *name, U
     if (wanted->allocate.pitches)
         pad_strides(cx, buffer, wanted->allocate.pitches);
     EACH (use, uses) {
-        const Expr *indices[old->rank + 1];
+        const Expr **indices = NEW(&cx->arena, const Expr *, old->rank);
         for (int d = 0; d < old->rank; d++)
             indices[d] = ix_sub(cx, use->element->in[LOAD_INDICES + d], window.starts[d]);
         PUSH(&cx->arena, p->moves,
@@ -223,7 +223,14 @@ static void place(Placer *p, Body *root, const Stmt *wanted, const char *name, U
     Stmt *allocate = stmt_allocate(cx, buffer);
     if (depth > 0 && !is_single)
         choose_memory(p, allocate, uses.at[0].around.at[0]);
-    body_insert(cx, depth > 0 ? &uses.at[0].around.at[depth - 1]->body : root, 0, allocate);
+    Body *home = depth > 0 ? &uses.at[0].around.at[depth - 1]->body : root;
+    bool is_masked = false;
+    EACH (use, uses)
+        is_masked |= !is_true(use->element->in[LOAD_MASK]);
+    if (is_single && is_masked) /* a register is read whatever the mask says */
+        body_insert(cx, home, 0,
+                    stmt_store(cx, ex_load(cx, buffer, NULL, NULL), ex_const(cx, buffer->type, 0)));
+    body_insert(cx, home, 0, allocate);
 }
 
 /* Where unrolling has made every index of a dimension constant, each slice is a buffer of its

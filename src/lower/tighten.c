@@ -66,7 +66,8 @@ static Body tighten(Context *cx, Body body, Exprs lanes)
     EACH (each, body) {
         Stmt *stmt = *each;
         if (stmt->kind == STMT_LOOP && stmt->loop.extent->max <= 1) {
-            Body once = body_repeated(cx, stmt->loop.var, stmt->body);
+            body_substitute(cx, stmt->body, stmt->loop.var, ix(cx, 0));
+            Body once = body_guarded(cx, ix_less(cx, ix(cx, 0), stmt->loop.extent), stmt->body);
             body_extend(cx, &tightened, tighten(cx, once, lanes));
             continue;
         }

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "ir/index.h"
+#include "ir/solve.h"
 #include "lower/stores.h"
 #include "lower/tile.h"
 #include "lower/widen.h"
@@ -211,6 +212,28 @@ static Body step_at(Vectorizer *v, const Expr *first, int count, const Expr *end
 
 /* ---- Reductions ---- */
 
+/* Whether the loop may be empty because of a predicate that is all that keeps `load` in range. */
+static bool is_shielded_by(Context *cx, const Expr *load, const Stmt *loop)
+{
+    const Expr *extent = loop->loop.extent;
+    Exprs nodes = extent->min < 1 ? nodes_of(cx, extent) : (Exprs){0};
+    EACH (node, nodes)
+        if ((*node)->op == OP_VAR && (*node)->var->extent && depends_on(cx, load, *node))
+            return !implies(cx, ex_bool(cx, true), ix_less(cx, ix(cx, 0), extent));
+    return false;
+}
+
+/* What all lanes share is touched even if none is active. */
+static bool needs_a_lane(Context *cx, const Stmt *loop)
+{
+    Exprs nodes = loop->loop.extent->min < 1 ? body_nodes(cx, loop->body) : (Exprs){0};
+    EACH (node, nodes)
+        if ((*node)->op == OP_LOAD && !depends_on(cx, *node, loop->loop.var) &&
+            is_shielded_by(cx, *node, loop))
+            return true;
+    return false;
+}
+
 /* Whether the state of `store` is one element, and a valid one, all through the vector loop. */
 static bool has_one_state(Context *cx, const Stmt *loop, const Stmt *store)
 {
@@ -221,7 +244,9 @@ static bool has_one_state(Context *cx, const Stmt *loop, const Stmt *store)
         if ((*stmt)->kind == STMT_LOOP)
             PUSH(&cx->arena, vars, (*stmt)->loop.var);
     EACH (stmt, all)
-        if ((*stmt)->kind == STMT_IF && !is_true(conjuncts_without(cx, (*stmt)->condition, vars)))
+        if ((*stmt)->kind == STMT_IF ? !is_true(conjuncts_without(cx, (*stmt)->condition, vars))
+                                     : (*stmt)->kind == STMT_LOOP &&
+                                           is_shielded_by(cx, store->store.targets.at[0], *stmt))
             return false;
     return !depends_on_any(cx, store->store.targets.at[0], vars);
 }
@@ -335,12 +360,13 @@ static const Expr *first_streamed(const Vectorizer *v)
     return NULL;
 }
 
-/* A masked head brings streamed stores to a vector boundary. Returns where it ends. */
+/* A masked head brings streamed stores to a vector boundary. Returns where it ends. A loop that
+ * reduces has none, since an address would then decide the order of its terms. */
 static const Expr *align_stream(Vectorizer *v, const Expr *extent, Body *body)
 {
     Context *cx = v->cx;
     const Expr *streamed = first_streamed(v);
-    if (!streamed)
+    if (!streamed || v->reductions.count > 0)
         return ix(cx, 0);
     int size = dtype_size(streamed->type.dtype);
     const Expr *first = substitute(cx, streamed, v->loop->loop.var, ix(cx, 0));
@@ -392,7 +418,8 @@ static Body vectorize_loop(Context *cx, const Target *target, const Stmt *loop)
     EACH (reduction, v.reductions)
         if (!reduction->is_stepwise)
             PUSH(&cx->arena, body, finish_reduction(&v, reduction));
-    return body;
+    bool needs_guard = (is_one_step || v.reductions.count > 0) && needs_a_lane(cx, loop);
+    return needs_guard ? body_guarded(cx, ix_less(cx, ix(cx, 0), extent), body) : body;
 }
 
 static Body vectorize_in(Context *cx, const Target *target, Func *func, Body body)

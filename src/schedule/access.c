@@ -123,7 +123,7 @@ static void walk(Walker *w, Body body, Access around)
             Exprs reducing = reduce_loops(cx, stmt, around.loops);
             const Expr *predicate = stmt->block.predicate;
             if (starts_at_origin(cx, stmt, reducing))
-                predicate = conjuncts_without(cx, predicate, reducing);
+                predicate = predicate_without(cx, stmt, reducing);
             otherwise.guard = ex_and(cx, around.guard, bound(&around, predicate));
             otherwise.in_init = true;
         }
@@ -157,13 +157,13 @@ Accesses accesses_to(Schedule *s, const Buffer *buffer)
     return all;
 }
 
-Access instances_of(Schedule *s, Stmt *block)
+static Access instances_below(Schedule *s, Stmt *block, const Stmt *top)
 {
     Context *cx = s->cx;
     Access access = {.guard = ex_bool(cx, true), .writes = true};
     Body path = place_of(s, block).path;
-    EACH (outer, path)
-        access = enter(cx, access, *outer);
+    for (int i = position_of(path, top) + 1; i < path.count; i++)
+        access = enter(cx, access, path.at[i]);
     access = enter(cx, access, block);
     Exprs axes = axis_vars(cx, block), shape = {0};
     EACH (axis, axes)
@@ -172,6 +172,16 @@ Access instances_of(Schedule *s, Stmt *block)
         buffer_new(cx, name_of(block), scalar_type(BOOL), SCOPE_ARGUMENT, shape.at, shape.count);
     access.element = bound(&access, ex_load(cx, domain, axes.at, NULL));
     return access;
+}
+
+Access all_instances_of(Schedule *s, Stmt *block)
+{
+    return instances_below(s, block, NULL);
+}
+
+Access instances_of(Schedule *s, Stmt *block)
+{
+    return instances_below(s, block, place_of(s, block).scope);
 }
 
 int common_depth(const Access *a, const Access *b)

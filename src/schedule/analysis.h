@@ -41,6 +41,9 @@ Body *scope_body(Schedule *s, const Stmt *stmt);
 /* Those of the loops, and the axes of the blocks. */
 Exprs variables_around(Schedule *s, const Stmt *stmt);
 
+/* The loops that it may name: a block with no axes hides none. */
+Body nameable_loops(Schedule *s, const Stmt *stmt);
+
 int position_of(Body body, const Stmt *stmt);               /* or -1 */
 bool contains(Context *cx, Stmt *outer, const Stmt *inner); /* or is */
 
@@ -122,7 +125,9 @@ Exprs loads_in(Schedule *s, const Stmt *store);
 Accesses accesses_in(Schedule *s, Body body);
 Accesses accesses_to(Schedule *s, const Buffer *buffer); /* in the whole function */
 
-/* The block's instances, as a write to a buffer that its axes index. */
+/* The block's instances, as a write to a buffer that its axes index: all of them, or those in
+ * one instance of the block that holds it. */
+Access all_instances_of(Schedule *s, Stmt *block);
 Access instances_of(Schedule *s, Stmt *block);
 
 int common_depth(const Access *a, const Access *b);
@@ -176,6 +181,11 @@ bool starts_at_origin(Context *cx, const Stmt *block, Exprs reducing);
 /* Why the block's init cannot run once before `loop`, or NULL. With `loop` NULL, before its
  * outermost reduce loop. */
 const char *init_obstacle(Schedule *s, Stmt *block, Stmt *loop);
+
+/* An init that cannot run before its loops runs with the first term, and there may be none. These
+ * note the buffers for which that matters before a step, and check them after it. */
+Buffers note_early_inits(Schedule *s);
+void require_early_inits(Schedule *s, Buffers states);
 
 /* Whether the iterations of `loop` and those inside may update the block's state in any order. */
 bool updates_commute(Schedule *s, Stmt *block, Stmt *loop);

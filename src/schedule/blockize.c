@@ -7,15 +7,15 @@
 #include "ir/solve.h"
 
 /* Split the binding of `axis` into a tile, which the outer block gets, and a place within it. */
-static void divide_axis(Context *cx, Axis *axis, Body loops, Body around, Stmt *outer,
-                        Rewriter *tiled)
+static void divide_axis(Context *cx, Axis *axis, Body loops, Stmt *outer, Rewriter *tiled)
 {
     const char *name = axis->var->var->name;
     const Expr *inner = ix_terms_with(cx, axis->binding, loop_vars(cx, loops)),
                *extent = axis->var->var->extent;
     const Expr *greatest = extreme_over(cx, inner, loops, true),
                *rest = ix_sub(cx, axis->binding, inner);
-    greatest = greatest ? extreme_over(cx, greatest, around, true) : NULL;
+    if (greatest && names_a_loop(cx, greatest))
+        greatest = inner->max < INT64_MAX ? ix(cx, inner->max) : NULL;
     const Expr *width = greatest ? ix_offset(cx, greatest, 1) : NULL;
     const Expr *tile = width ? ix_exact_div(cx, rest, width) : NULL;
     Exprs nodes = nodes_of(cx, inner);
@@ -75,6 +75,15 @@ static void close_block(Context *cx, Stmt *block, Body around, Exprs reducing)
     }
 }
 
+static bool reduces_only_part(Context *cx, const Stmt *block, Body loops)
+{
+    EACH (axis, block->block.axes)
+        if (axis->reduces &&
+            axis->binding != ix_terms_with(cx, axis->binding, loop_vars(cx, loops)))
+            return true;
+    return false;
+}
+
 Stmt *sch_blockize_loop(Schedule *s, Stmt *loop)
 {
     Context *cx = s->cx;
@@ -84,16 +93,17 @@ Stmt *sch_blockize_loop(Schedule *s, Stmt *loop)
         refuse("loop '%s' must hold nothing but loops around one block", name_of(loop));
     Body loops = FROM(place_of(s, block).loops, around.count);
     Stmt *outer = new_block(cx, format(&cx->arena, "%s_o", name_of(block))), *init = NULL;
-    if (block->otherwise.count > 0 && reduce_loops(cx, block, around).count > 0) {
+    if (block->otherwise.count > 0 && reduces_only_part(cx, block, loops)) {
         const char *obstacle = init_obstacle(s, block, NULL);
         if (obstacle)
             refuse("the init of block '%s' cannot leave its loops: %s", name_of(block), obstacle);
         init = block;
     }
+    around = nameable_loops(s, loop);
     Exprs reducing = reduce_loops(cx, block, around);
     Rewriter tiled = {.cx = cx};
     EACH (axis, block->block.axes)
-        divide_axis(cx, axis, loops, around, outer, &tiled);
+        divide_axis(cx, axis, loops, outer, &tiled);
     body_rewrite(&tiled, block->body);
     body_rewrite(&tiled, block->otherwise);
     divide_predicate(cx, block, loops, outer, around);
@@ -105,7 +115,8 @@ Stmt *sch_blockize_loop(Schedule *s, Stmt *loop)
 
     replace_stmt(s, loop, body_of(cx, outer));
     outer->body = body_of(cx, loop);
-    close_block(cx, outer, around, reducing);
+    if (outer->block.axes.count > 0)
+        close_block(cx, outer, around, reducing);
     if (init) {
         const char *name = name_of(block);
         sch_decompose_reduction(s, block, loop);

@@ -53,7 +53,7 @@ void check_bounds(Schedule *s)
 {
     Body blocks = blocks_in(s->cx, s->func->body);
     EACH (block, blocks) {
-        Access instances = instances_of(s, *block);
+        Access instances = all_instances_of(s, *block);
         for (int d = 0; d < (*block)->block.axes.count; d++)
             check_index(s->cx, &instances, d, "axis");
     }

@@ -215,6 +215,7 @@ static void copy_only_writes(const Site *site, Stmt *copy, const Buffer *cache)
     while (!first_write->writes)
         first_write++;
     const Expr *written = when_writing(cx, first_write, site->depth, indices_of(read.element));
+    written = simplified_given(cx, read.guard, written);
     read.guard = ex_and(cx, read.guard, written);
     EACH (write, accesses)
         if (write->writes && !covers(cx, &read, write))
@@ -303,11 +304,6 @@ Stmt *sch_reindex(Schedule *s, Stmt *block, Buffer *buffer, bool writes)
         if (site.depth > 0 || (is_within(&site, other) && (writes || other->writes)))
             refuse("block '%s' uses '%s' in a loop of block '%s'; reindex before moving blocks",
                    name_of(other->block), buffer->name, name_of(block));
-    Exprs outside = site.scope ? variables_around(s, site.home->at[0]) : (Exprs){0};
-    EACH (axis, block->block.axes)
-        if (depends_on_any(cx, axis->binding, outside))
-            refuse("each instance of block '%s' runs only a part of block '%s'",
-                   name_of(site.scope), name_of(block));
     Exprs nodes = nodes_of(cx, element);
     EACH (node, nodes)
         if ((*node)->op == OP_LOAD && *node != element)

@@ -73,6 +73,48 @@ const char *init_obstacle(Schedule *s, Stmt *block, Stmt *loop)
     return NULL;
 }
 
+static bool may_skip_first_term(Schedule *s, Stmt *block)
+{
+    Context *cx = s->cx;
+    Exprs reducing = reduce_loops(cx, block, place_of(s, block).loops);
+    const Expr *runs = block->block.predicate;
+    EACH (var, reducing)
+        runs = ex_and(cx, substitute(cx, runs, *var, ix(cx, 0)),
+                      ix_less(cx, ix(cx, 0), (*var)->var->extent));
+    return !implies(cx, predicate_without(cx, block, reducing), runs);
+}
+
+Buffers note_early_inits(Schedule *s)
+{
+    Body blocks = blocks_in(s->cx, s->func->body);
+    Buffers states = {0};
+    EACH (block, blocks) {
+        if ((*block)->otherwise.count == 0 || !may_skip_first_term(s, *block) ||
+            init_obstacle(s, *block, NULL))
+            continue;
+        Buffers written = block_buffers(s->cx, *block, true);
+        EACH (buffer, written)
+            PUSH(&s->cx->arena, states, *buffer);
+    }
+    return states;
+}
+
+void require_early_inits(Schedule *s, Buffers states)
+{
+    Body blocks = states.count > 0 ? blocks_in(s->cx, s->func->body) : (Body){0};
+    EACH (block, blocks) {
+        Buffers written =
+            (*block)->otherwise.count > 0 ? block_buffers(s->cx, *block, true) : (Buffers){0};
+        const char *obstacle = written.count > 0 && has_buffer(states, written.at[0])
+                                   ? init_obstacle(s, *block, NULL)
+                                   : NULL;
+        if (obstacle)
+            refuse("block '%s' may have no terms, and would then lose its init, since %s; "
+                   "decompose_reduction first",
+                   name_of(*block), obstacle);
+    }
+}
+
 bool updates_commute(Schedule *s, Stmt *block, Stmt *loop)
 {
     if (block->otherwise.count == 0)

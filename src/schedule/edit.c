@@ -69,6 +69,18 @@ Exprs variables_around(Schedule *s, const Stmt *stmt)
     return vars;
 }
 
+Body nameable_loops(Schedule *s, const Stmt *stmt)
+{
+    Body path = place_of(s, stmt).path, loops = {0};
+    EACH (outer, path) {
+        if ((*outer)->kind == STMT_LOOP)
+            PUSH(&s->cx->arena, loops, *outer);
+        if ((*outer)->kind == STMT_BLOCK && (*outer)->block.axes.count > 0)
+            loops.count = 0;
+    }
+    return loops;
+}
+
 int position_of(Body body, const Stmt *stmt)
 {
     for (int i = 0; i < body.count; i++)

@@ -45,7 +45,7 @@ static Renumbering renumber(Schedule *s, Exprs from, const char *map, const char
     for (int i = 0; i < r.to.count; i++)
         r.is_hit =
             ex_and(cx, r.is_hit, ix_equal(cx, rewrite(&inverse, r.results.at[i]), r.to.at[i]));
-    r.is_hit = without_truisms(cx, r.is_hit);
+    r.is_hit = simplified_given(cx, ex_bool(cx, true), r.is_hit);
     return r;
 }
 

@@ -88,23 +88,6 @@ Body sch_split(Schedule *s, Stmt *loop, Exprs factors)
     return loops;
 }
 
-/* An init runs once for each value of the spatial loops, even if a reduce loop is empty. */
-static void require_inits_kept(Context *cx, Body loops)
-{
-    Body blocks = outer_blocks_in(cx, LAST(loops)->body);
-    EACH (block, blocks) {
-        Exprs reducing = reduce_loops(cx, *block, loops);
-        if ((*block)->otherwise.count == 0 || reducing.count == 0 || reducing.count == loops.count)
-            continue;
-        EACH (loop, loops) {
-            const Expr *extent = (*loop)->loop.extent;
-            if ((position_in(reducing, (*loop)->loop.var) >= 0 ? extent->min : extent->max) < 1)
-                refuse("loop '%s' may be empty, which would upset the init of block '%s'",
-                       name_of(*loop), name_of(*block));
-        }
-    }
-}
-
 /* The loop whose kind a fused one takes. Unrolling is kept only if all the loops had it. */
 static const Stmt *deciding_loop(Body loops)
 {
@@ -140,7 +123,6 @@ Stmt *sch_fuse(Schedule *s, Body loops)
                                                   : loop->loop.extent);
         text_add(&name, "%s_", name_of(loop));
     }
-    require_inits_kept(cx, loops);
     text_add(&name, "fused");
     Stmt *fused = stmt_loop(cx, ex_loop_var(cx, name.data, count), LAST(loops)->body);
     inherit_kind(fused, deciding_loop(loops));

@@ -29,19 +29,6 @@ static const Expr *sole_load(Schedule *s, Stmt *block, const Buffer *buffer)
     return found;
 }
 
-/* Those that its bindings may name: a block with no axes hides none. */
-static Body nameable_loops(Schedule *s, const Stmt *block)
-{
-    Body path = place_of(s, block).path, loops = {0};
-    EACH (outer, path) {
-        if ((*outer)->kind == STMT_LOOP)
-            PUSH(&s->cx->arena, loops, *outer);
-        if ((*outer)->kind == STMT_BLOCK && (*outer)->block.axes.count > 0)
-            loops.count = 0;
-    }
-    return loops;
-}
-
 Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
 {
     Context *cx = s->cx;
@@ -95,7 +82,7 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     Buffer *packed = new_temporary(s, name, buffer->type, shape, NULL);
     copy->body = body_of(
         cx, stmt_store(cx, ex_load(cx, packed, written.at, NULL), rewrite(&to_axes, source)));
-    copy->block.predicate = conjuncts_without(cx, block->block.predicate, skipped);
+    copy->block.predicate = predicate_without(cx, block, skipped);
     body_insert(cx, &loop->body, 0, copy_nest(cx, copy_loops, copy, "_pack"));
 
     Rewriter redirect = {.cx = cx};

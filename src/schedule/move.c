@@ -24,10 +24,11 @@ typedef struct {
 static const Expr *exact_domain(Schedule *s, Stmt *block)
 {
     Context *cx = s->cx;
-    if (place_of(s, block).scope || (block->otherwise.count > 0 && init_obstacle(s, block, NULL)))
+    if (block->otherwise.count > 0 && init_obstacle(s, block, NULL))
         return NULL;
     Access instances = instances_of(s, block);
-    const Expr *domain = without_truisms(cx, when_writing(cx, &instances, 0, axis_vars(cx, block)));
+    const Expr *domain = simplified_given(cx, ex_bool(cx, true),
+                                          when_writing(cx, &instances, 0, axis_vars(cx, block)));
     Rewriter binder = block_binder(cx, block);
     return implies(cx, instances.guard, rewrite(&binder, domain)) ? domain : NULL;
 }
@@ -157,15 +158,6 @@ static Interval *needed_ranges(const Move *m)
                                     : (Interval){ix(cx, 0), limit};
     }
     return ranges;
-}
-
-static bool names_a_loop(Context *cx, const Expr *e)
-{
-    Exprs nodes = nodes_of(cx, e);
-    EACH (node, nodes)
-        if ((*node)->op == OP_VAR && (*node)->var->extent)
-            return true;
-    return false;
 }
 
 /* A producer whose tile is cut short by a predicate leaves the consumer's as short. */

@@ -32,23 +32,36 @@ static void make_init_conditional(Context *cx, Stmt *block)
 }
 
 /* Leaves only blocks that hold no other, with inits that run before their reduce loops. */
-static void simplify_blocks(Schedule *s)
+static void simplify_block(Schedule *s, Stmt *block)
 {
     Context *cx = s->cx;
-    Body blocks = blocks_in(cx, s->func->body);
-    EACH (each, blocks) {
-        Stmt *block = *each;
-        bool is_outer = blocks_in(cx, body_of(cx, block)).count > 1;
-        if (block->otherwise.count > 0 && (is_outer || init_obstacle(s, block, NULL)))
-            make_init_conditional(cx, block);
-        if (!is_outer)
-            continue;
-        Rewriter binder = block_binder(cx, block);
-        body_rewrite(&binder, block->body);
-        guard_body(cx, &block->body, block->block.predicate);
-        replace_stmt(s, block, block->body);
-        bound_loop_variables(cx, s->func->body);
-    }
+    bool is_outer = blocks_in(cx, body_of(cx, block)).count > 1;
+    Body loops = block->otherwise.count > 0 ? place_of(s, block).loops : (Body){0};
+    Exprs reducing = reduce_loops(cx, block, loops);
+    if (block->otherwise.count > 0 &&
+        (init_obstacle(s, block, NULL) || (is_outer && reducing.count == 0)))
+        make_init_conditional(cx, block);
+    else if (is_outer && reducing.count > 0)
+        simplify_block(s,
+                       sch_decompose_reduction(
+                           s, block, loops.at[position_in(loop_vars(cx, loops), reducing.at[0])]));
+    else if (reducing.count > 0)
+        block->block.predicate =
+            ex_and(cx, predicate_without(cx, block, reducing), block->block.predicate);
+    if (!is_outer)
+        return;
+    Rewriter binder = block_binder(cx, block);
+    body_rewrite(&binder, block->body);
+    guard_body(cx, &block->body, block->block.predicate);
+    replace_stmt(s, block, block->body);
+    bound_loop_variables(cx, s->func->body);
+}
+
+static void simplify_blocks(Schedule *s)
+{
+    Body blocks = blocks_in(s->cx, s->func->body);
+    EACH (block, blocks)
+        simplify_block(s, *block);
 }
 
 /* ---- Temporaries ---- */
@@ -136,6 +149,35 @@ static bool holds_loop(Context *cx, const Stmt *loop)
     return false;
 }
 
+/* Whether lowering will turn all that the guard says of the loop into its bound. */
+static bool only_shortens(Context *cx, const Expr *guard, const Stmt *loop)
+{
+    Exprs conjuncts = conjuncts_of(cx, guard);
+    EACH (each, conjuncts)
+        if (depends_on(cx, *each, loop->loop.var) && !limit_from(cx, *each, loop->loop.var))
+            return false;
+    return loop->body.count == 1 && loop->body.at[0]->kind == STMT_BLOCK;
+}
+
+/* An element that all lanes share is touched without a mask, so no guard on lanes may matter. */
+static bool needs_its_mask(Schedule *s, const Access *access, Stmt *loop)
+{
+    Context *cx = s->cx;
+    const Expr *var = loop->loop.var, *element = access->element;
+    if (depends_on(cx, element, var) || !depends_on(cx, access->guard, var))
+        return false;
+    if (access->writes && !is_own_state(access))
+        return private_depth(s, element->buffer) <= loop_depth(s, loop);
+    const Expr *shared = conjuncts_without(cx, access->guard, (Exprs){&var, 1, 1});
+    for (int d = 0; d < element->buffer->rank; d++) {
+        const Expr *inside =
+            ix_within(cx, element->in[LOAD_INDICES + d], element->buffer->shape[d]);
+        if (!implies(cx, shared, inside))
+            return !only_shortens(cx, access->guard, loop);
+    }
+    return false;
+}
+
 /* Lanes go through a vector loop together, so they must agree on how often its loops run, and
  * nothing in it may change which branches they take. */
 static bool keeps_lanes_in_step(Schedule *s, Stmt *loop)
@@ -143,9 +185,12 @@ static bool keeps_lanes_in_step(Schedule *s, Stmt *loop)
     Context *cx = s->cx;
     Buffers written = {0};
     Accesses accesses = accesses_in(s, body_of(cx, loop));
-    EACH (access, accesses)
+    EACH (access, accesses) {
+        if (needs_its_mask(s, access, loop))
+            return false;
         if (access->writes)
             PUSH(&cx->arena, written, access->element->buffer);
+    }
     Body all = body_flatten(cx, loop->body);
     EACH (each, all) {
         const Stmt *stmt = *each;
@@ -234,6 +279,8 @@ static int64_t tune_loop(const Tuner *t, Stmt *loop, Surroundings around)
     LoopKind *kind = &loop->loop.kind;
     if (*kind == LOOP_BOUND)
         *kind = strncmp(loop->loop.thread, "blockIdx", 8) == 0 ? LOOP_PARALLEL : LOOP_SERIAL;
+    if (*kind == LOOP_PARALLEL && around.in_vector)
+        *kind = LOOP_SERIAL;
     if (*kind == LOOP_SERIAL && !around.in_vector && !holds_loop(cx, loop) &&
         suits_vectors(t->s, loop))
         *kind = LOOP_VECTORIZED;

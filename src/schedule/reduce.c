@@ -41,7 +41,7 @@ Stmt *sch_decompose_reduction(Schedule *s, Stmt *block, Stmt *loop)
     init->body = block->otherwise;
     init->otherwise = block->otherwise = (Body){0};
     body_rewrite(&origin, init->body);
-    init->block.predicate = conjuncts_without(cx, block->block.predicate, reducing);
+    init->block.predicate = predicate_without(cx, block, reducing);
     init->block.name = format(&cx->arena, "%s_init", name_of(block));
     block->block.name = format(&cx->arena, "%s_update", name_of(block));
     Place place = place_of(s, loop);
@@ -173,7 +173,7 @@ Stmt *sch_rfactor(Schedule *s, Body loops, int64_t axis)
         body_of(cx, reducer_init(cx, store->store.reducer, sole_store(partial)->store.targets));
     block->body =
         body_of(cx, reducer_update(cx, store->store.reducer, store->store.targets, parts.at));
-    block->block.predicate = conjuncts_without(cx, block->block.predicate, remaining);
+    block->block.predicate = predicate_without(cx, block, remaining);
     block->block.listed_reads = (Buffers){0};
 
     Place place = place_of(s, nest.at[0]);

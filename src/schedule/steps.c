@@ -110,8 +110,11 @@ typedef struct {
 static void apply_and_check(Schedule *s, void *state)
 {
     const Request *request = state;
+    bool moves = primitive_named(request->name)->traits & MOVES;
+    Buffers states = moves ? note_early_inits(s) : (Buffers){0};
     schedule_apply(s, request->name, request->operands, request->count);
-    if (LAST(s->trace).primitive->traits & MOVES)
+    require_early_inits(s, states);
+    if (moves)
         check_loop_kinds(s);
 }
 
