@@ -1,0 +1,90 @@
+"""Short sequences of steps that once crashed, changed a result or were needlessly refused."""
+
+import ast
+
+import pytest
+
+import plait
+from loop_programs import CASES
+from scheduling import assert_computes, blocks_in, check
+
+# A program, then steps. "k@B" is the loop k around the block B, and "-" is None.
+SEQUENCES = """
+dense: bind j@C "vthread.x"; rfactor k@C -1
+scan: prefetch "C" 0 0 37
+two_stages: prefetch "C" 0 0 4; compute_inline "B"
+gather: cache_read "C" "K" "shared"
+branches: cache_write "B" 0 "global"
+branches: compute_at "B" j@C
+scan: cache_write "B" 0 "local"
+resample: transform_layout "C" "C" "lambda(i):i*2"; cache_read "D" 0 "local"
+skew: cache_read "A" 0 "local"
+accumulate: cache_read "C" "C" "local"
+nested: cache_write "S" 0 "local"; cache_read "C" "A" "local"
+accumulate: blockize j@C; cache_read "C" "A" "local"; compute_at "A_local" k@C
+two_stages: reverse_compute_at "C" i@B; blockize ["B","C"]; pack "B" 0 j@B
+symbolic_scale: pad_einsum "C" [8,2]; compute_at "S_pad" j@C; compute_at "S" i@S_pad
+horner: split i@B [2,4,3]; fuse i_1@B i_2@B k@B
+accumulate: fuse j@C k@C; split j_k_fused@C [-,4,8]
+matmul: fuse j@C k@C; split j_k_fused@C [-,3,12]
+matmul: fuse j@C k@C; split j_k_fused@C [-,3,12]; decompose_reduction "C" j_k_fused_2@C
+normalize: fuse i@D j@D; split i_j_fused@D [-,5,20]
+nested: compute_at "S" j@C; split i@row [-,2,1]; loop_partition i_1@row [1]
+triangle: loop_partition i@B [1,2]
+triangle: blockize k@B
+triangle: split i@B [9,4,2]; blockize i_2@B; blockize i_2@B
+checkerboard: split j@B [-,4,16]; blockize j_2@B
+convolution: split s@Y [-,5]; blockize s_1@Y
+symbolic_matmul: split k@C [-,4]; blockize k_1@C
+scan: split j@C [-,8]; blockize j_1@C; cache_write "C" 0 "shared"; compute_at "C" ax0@C_shared
+last_wins: cache_write "B" 0 "local"; split i@B [4,-,5]; split i_2@B [4,-]; vectorize i_0@B
+nested: vectorize i@row; parallel j@C; compute_at "S" j@C; rfactor ax0@S -1
+"""
+
+# Here the last step must be refused.
+REFUSED = """
+nested: loop_partition k@S [4,2]; blockize k1@S_k1
+odd_matmul: split k@C [-,7,2]; rfactor k_1@C -1; fuse k_1@C_rf k_2@C_rf
+symbolic_matmul: fuse j@C k@C
+two_stages: blockize j@B; compute_inline "B"
+moments: compute_at "SQ" j@C; blockize ["SQ","C"]; reindex "SQ" ("write",1)
+"""
+
+
+def operand(sch, word):
+    if "@" not in word:
+        text = word.replace("-,", "None,").replace("-]", "None]").replace("(i)", " i")
+        return ast.literal_eval(text)
+    loop_name, block_name = word.split("@")
+    block = next(b for b in blocks_in(sch, "root") if sch.get(b).name_hint == block_name)
+    return next(x for x in sch.get_loops(block) if sch.get(x).loop_var.name == loop_name)
+
+
+def take(sch, step):
+    primitive, *words = step.split()
+    getattr(sch, primitive)(*(operand(sch, word) for word in words))
+
+
+def before_last_step(line):
+    name, steps = line.split(": ", 1)
+    *earlier, last = steps.split("; ")
+    sch = plait.Schedule(CASES[name].func)
+    for step in earlier:
+        take(sch, step)
+    return CASES[name], sch, last
+
+
+@pytest.mark.parametrize("line", SEQUENCES.strip().splitlines())
+def test_steps_keep_the_result(line):
+    case, sch, last = before_last_step(line)
+    take(sch, last)
+    check(sch, case.func)
+    for seed in range(12 if line.startswith("symbolic") else 0):
+        assert_computes(sch.mod["main"], case, ["interp", "cpu-sim"], seed)
+
+
+@pytest.mark.parametrize("line", REFUSED.strip().splitlines())
+def test_the_last_step_is_refused(line):
+    _, sch, last = before_last_step(line)
+    with pytest.raises(plait.ScheduleError, match=f"^{last.split()[0]}: "):
+        take(sch, last)
