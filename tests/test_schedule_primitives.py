@@ -13,6 +13,7 @@ from loop_programs import (
     greatest,
     make_matmul,
     matmul,
+    moments,
     nested,
     normalize,
     odd_matmul,
@@ -239,6 +240,14 @@ def test_rfactor_of_several_loops():
     sch.rfactor([i, sch.split(j, [None, 8])[1]], 0)
     assert written(sch, "B_rf")[1] == (5, 8)
     check(sch, greatest)
+
+
+def test_rfactor_of_two_sums_in_one_block():
+    sch, _, k = start(moments, "SQ")
+    partial = sch.rfactor(sch.split(k, [None, 4])[1], 0)
+    sch.vectorize(sch.get_loops("SQ")[-1])
+    assert len(sch.get(partial).writes) == 2
+    check(sch, moments)
 
 
 def test_a_cache_serves_only_the_listed_consumers():

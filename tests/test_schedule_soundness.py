@@ -141,14 +141,12 @@ def test_the_axes_of_a_recurrence_keep_their_order():
 
 
 def test_padding_does_not_enter_a_maximum():
-    sch = plait.Schedule(normalize)
-    try:
-        sch.pad_einsum("M", [1, 8])
-    except plait.ScheduleError as error:
-        assert "'M'" in str(error)
-    a, d = -np.ones((6, 20), np.float32), np.ones((6, 20), np.float32)
-    plait.build(sch.mod, target="interp")(a, d)
-    assert not d.any()
+    refused(plait.Schedule(normalize), "'M' 'vk' sum", "pad_einsum", "M", [1, 8])
+
+
+def test_a_consumer_does_not_run_without_its_halo():
+    sch, i, _ = start(blur, "X")
+    refused(sch, "'Y' 'i_0'", "reverse_compute_at", "Y", sch.split(i, [None, 4])[0])
 
 
 # ---- Safe steps on programs that update in place ----
@@ -198,16 +196,6 @@ def test_cache_write_copies_in_what_the_block_reads_or_skips(func):
     check(sch, func)
 
 
-def test_a_consumer_waits_for_its_halo():
-    sch, i, _ = start(blur, "X")
-    outer, _ = sch.split(i, [None, 4])
-    try:
-        sch.reverse_compute_at("Y", outer)
-    except plait.ScheduleError as error:
-        assert "'Y'" in str(error)
-    check(sch, blur)
-
-
 # ---- Where TVM is weak in other ways ----
 
 
@@ -226,8 +214,9 @@ def test_a_symbolic_extent_is_vectorised_sampled_and_partitioned():
     sch, i, j, k = start(symbolic_matmul, "C")
     sch.reorder(k, j)
     sch.vectorize(j)
-    _, inner = sch.split(i, sch.sample_perfect_tile(i, 2))
+    outer, inner = sch.split(i, sch.sample_perfect_tile(i, 2))
     assert isinstance(sch.get(inner).extent, int)
+    sch.loop_partition(outer, [3])
     for seed in range(4):
         assert_computes(sch.mod["main"], case_of(symbolic_matmul), seed=seed)
 

@@ -187,11 +187,13 @@ Body sch_loop_partition(Schedule *s, Stmt *loop, Exprs lengths)
     const Expr *extent = loop->loop.extent, *start = ix(cx, 0);
     lengths = FIRST(lengths, lengths.count - (lengths.count > 0 && !LAST(lengths)));
     for (int i = 0; i <= lengths.count; i++) {
-        const Expr *length = i < lengths.count ? lengths.at[i] : ix_sub(cx, extent, start);
-        if (!length || !is_const(extent) || length->min < 1 ||
-            (i < lengths.count && !is_const(length)))
-            refuse("loop '%s' needs a constant extent, and positive lengths that add up to less",
+        const Expr *rest = ix_max(cx, ix_sub(cx, extent, start), ix(cx, 0));
+        const Expr *wanted = i < lengths.count ? lengths.at[i] : rest;
+        if (!wanted || names_a_loop(cx, extent) || wanted->max < 1 || wanted->min < 0)
+            refuse("loop '%s' needs an extent that no other loop changes, and positive lengths "
+                   "that add up to less",
                    name_of(loop));
+        const Expr *length = ix_min(cx, wanted, rest);
         const char *name = format(arena, "%s%d", name_of(loop), i);
         PUSH(arena, loops,
              stmt_loop(cx, ex_loop_var(cx, name, length), fresh_copy(cx, loop->body, name)));
@@ -200,7 +202,7 @@ Body sch_loop_partition(Schedule *s, Stmt *loop, Exprs lengths)
                         ix_add(cx, start, LAST(loops)->loop.var));
         PUSH(arena, pieces,
              wrapped(cx, format(arena, "%s_%s_partition", owner, name), body_of(cx, LAST(loops))));
-        start = ix_add(cx, start, length);
+        start = ix_add(cx, start, wanted);
     }
     replace_stmt(
         s, loop,

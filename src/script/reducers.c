@@ -13,16 +13,15 @@ static bool reads_a_target(Context *cx, const Expr *e, Exprs targets)
     return false;
 }
 
-static bool is_independent(Context *cx, const Expr *const *terms, Exprs targets)
+static bool is_independent(Context *cx, Exprs terms, Exprs targets)
 {
-    for (int i = 0; i < targets.count; i++) {
-        const Expr *target = targets.at[i];
-        for (int j = LOAD_INDICES; j < target->arity; j++)
-            if (reads_a_target(cx, target->in[j], targets))
+    EACH (target, targets)
+        for (int i = LOAD_INDICES; i < (*target)->arity; i++)
+            if (reads_a_target(cx, (*target)->in[i], targets))
                 return false;
-        if (reads_a_target(cx, terms[i], targets))
+    EACH (term, terms)
+        if (reads_a_target(cx, *term, targets))
             return false;
-    }
     return true;
 }
 
@@ -57,19 +56,39 @@ static const Expr *identity_of(Context *cx, Op op, Type type)
     }
 }
 
-static Reducer *binary_reducer(Context *cx, Stmt *store)
+static Reducer *binary_reducer(Context *cx, Stmt *store, int position)
 {
-    const Expr *state = store->store.targets.at[0], **value = &store->store.values.at[0];
+    const Expr *state = store->store.targets.at[position];
+    const Expr **value = &store->store.values.at[position];
     Op op = (*value)->op == OP_SUB ? OP_ADD : (*value)->op;
     const Expr *identity = identity_of(cx, op, state->type);
     const Expr *term = identity ? term_of(cx, op, *value, state) : NULL;
-    if (!term || !is_independent(cx, &term, store->store.targets))
+    if (!term || !is_independent(cx, (Exprs){&term, 1, 1}, store->store.targets))
         return NULL;
     const Expr *merged = ex_binary(cx, op, state, term);
     if (merged->op != op)
         return NULL;
     *value = merged;
     return reducer_new(cx, op, identity);
+}
+
+/* States in different buffers that are each merged by an op, such as a sum and a sum of squares. */
+static Reducer *separate_reducers(Context *cx, Stmt *store)
+{
+    Exprs states = store->store.targets;
+    int count = states.count;
+    const Expr **parts = NEW(&cx->arena, const Expr *, 4 * count);
+    Reducer all = {count, parts, parts + count, parts + 2 * count, parts + 3 * count, false};
+    for (int i = 0; i < count; i++) {
+        const Reducer *one = binary_reducer(cx, store, i);
+        if (!one || reads_a_target(cx, states.at[i], (Exprs){states.at, i, i}))
+            return NULL;
+        all.identity[i] = one->identity[0];
+        all.left[i] = one->left[0];
+        all.right[i] = one->right[0];
+        all.merged[i] = one->merged[0];
+    }
+    return arena_copy(&cx->arena, &all, sizeof all);
 }
 
 static Reducer *extreme_with_position(Context *cx, const Stmt *store)
@@ -84,7 +103,7 @@ static Reducer *extreme_with_position(Context *cx, const Stmt *store)
         Reducer *reducer = position_reducer(cx, op, dtype, position_dtype);
         Exprs merged = reducer_merge(cx, reducer, state.at, terms);
         if (merged.at[0] == values.at[0] && merged.at[1] == values.at[1])
-            return is_independent(cx, terms, state) ? reducer : NULL;
+            return is_independent(cx, (Exprs){terms, 2, 2}, state) ? reducer : NULL;
     }
     return NULL;
 }
@@ -92,9 +111,9 @@ static Reducer *extreme_with_position(Context *cx, const Stmt *store)
 static void infer_reducer(Context *cx, Stmt *store, bool reduces)
 {
     int count = reduces ? store->store.targets.count : 0;
-    Reducer *reducer = count == 1   ? binary_reducer(cx, store)
-                       : count == 2 ? extreme_with_position(cx, store)
-                                    : NULL;
+    Reducer *reducer = count == 2 ? extreme_with_position(cx, store) : NULL;
+    if (!reducer && count > 0)
+        reducer = separate_reducers(cx, store);
     if (reducer && store->store.reducer)
         reducer->may_narrow = store->store.reducer->may_narrow;
     store->store.reducer = reducer;
@@ -108,6 +127,24 @@ static bool is_reduction(const Stmt *block)
     return block->otherwise.count > 0;
 }
 
+/* Updates that ignore each other become one, which is what the primitives regroup. */
+static void join_updates(Context *cx, Body *body)
+{
+    Stmt *joined = stmt_new(cx, (Stmt){.kind = STMT_STORE});
+    EACH (each, *body) {
+        const Stmt *stmt = *each;
+        if (stmt->kind != STMT_STORE || !stmt->store.reducer || stmt->store.reducer->may_narrow ||
+            stmt->store.streams)
+            return;
+        for (int i = 0; i < stmt->store.targets.count; i++) {
+            PUSH(&cx->arena, joined->store.targets, stmt->store.targets.at[i]);
+            PUSH(&cx->arena, joined->store.values, stmt->store.values.at[i]);
+        }
+    }
+    if (body->count > 1 && (joined->store.reducer = separate_reducers(cx, joined)))
+        *body = body_of(cx, joined);
+}
+
 static void infer_within(Context *cx, Body body, bool reduces)
 {
     EACH (each, body) {
@@ -116,6 +153,8 @@ static void infer_within(Context *cx, Body body, bool reduces)
             infer_reducer(cx, stmt, reduces);
         infer_within(cx, stmt->otherwise, reduces && stmt->kind != STMT_BLOCK);
         infer_within(cx, stmt->body, stmt->kind == STMT_BLOCK ? is_reduction(stmt) : reduces);
+        if (stmt->kind == STMT_BLOCK)
+            join_updates(cx, &stmt->body);
     }
 }
 
