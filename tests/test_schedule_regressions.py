@@ -39,6 +39,9 @@ symbolic_matmul: split k@C [-,4]; blockize k_1@C
 scan: split j@C [-,8]; blockize j_1@C; cache_write "C" 0 "shared"; compute_at "C" ax0@C_shared
 last_wins: cache_write "B" 0 "local"; split i@B [4,-,5]; split i_2@B [4,-]; vectorize i_0@B
 nested: vectorize i@row; parallel j@C; compute_at "S" j@C; rfactor ax0@S -1
+nested: compute_at "S" j@C; unroll i@row; parallel j@C
+nested: split j@C [2,6]; compute_at "S" j_1@C; unroll j_0@C; vectorize j_1@C
+moments: split j@C [4,16]; loop_partition j_0@C [2]; cache_write "C_j_01" 0 "shared"
 """
 
 # Here the last step must be refused.

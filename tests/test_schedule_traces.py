@@ -9,7 +9,7 @@ import plait
 from agreement import sample
 from loop_programs import matmul, row_sum, two_stages
 from plait import Trace
-from scheduling import TARGETS, assert_replays, check, outline, start
+from scheduling import TARGETS, assert_replays, assert_round_trips, check, outline, start
 
 
 def searched():
@@ -255,6 +255,14 @@ def test_the_automatic_schedule_can_be_edited():
     ).apply_to_schedule(edited)
     assert "T.vectorized" in automatic.mod.script() and "T.vectorized" not in edited.mod.script()
     assert_runs_as(edited, softmax, x)
+
+
+def test_a_blockized_sum_may_still_be_narrowed_once_printed():
+    sch = plait.jit(lambda x: x.sum(0)).schedule(sample((6, 40)))
+    total = sch.get_child_blocks("root")[0]
+    sch.blockize(sch.get_loops(total)[-1])
+    assert "may_narrow" in sch.mod.script()
+    assert_round_trips(sch.mod["main"])
 
 
 def test_a_jitted_function_is_scheduled_by_hand():

@@ -239,7 +239,8 @@ Interval settle_range(Context *cx, Interval range, Exprs outer, const Expr *limi
         bool overshoots =
             implies(cx, ex_bool(cx, true),
                     ix_less(cx, ix_offset(cx, limit, -1), ix_add(cx, range.start, range.extent)));
-        return (Interval){start, ix_sub(cx, overshoots ? limit : end, start)};
+        const Expr *extent = ix_sub(cx, overshoots ? limit : end, start);
+        return (Interval){start, extent->max < 0 ? ix(cx, 0) : extent};
     }
     return prove_less(cx, limit, range.extent) ? all : range;
 }

@@ -254,6 +254,25 @@ static bool reduces_over(Schedule *s, Stmt *loop)
     return false;
 }
 
+/* Whether the threads or lanes of a loop inside need copies of a temporary. Lowering gives them
+ * those by sinking it into that loop, which it could not do once there were two such loops. */
+static bool holds_private_temporary(Schedule *s, Stmt *loop)
+{
+    Body all = body_flatten(s->cx, loop->body);
+    EACH (inner, all) {
+        LoopKind kind = (*inner)->kind == STMT_LOOP ? (*inner)->loop.kind : LOOP_SERIAL;
+        if (kind != LOOP_PARALLEL && kind != LOOP_VECTORIZED)
+            continue;
+        Accesses accesses = accesses_in(s, body_of(s->cx, *inner));
+        EACH (write, accesses)
+            if (write->writes && write->element->buffer->scope == SCOPE_TEMPORARY &&
+                !stay_apart(s->cx, write, write, 0) &&
+                private_depth(s, write->element->buffer) > loop_depth(s, *inner))
+                return true;
+    }
+    return false;
+}
+
 typedef struct {
     Schedule *s;
     const Target *target;
@@ -300,6 +319,10 @@ static int64_t tune_loop(const Tuner *t, Stmt *loop, Surroundings around)
         if (loop->loop.interleave == 0 && body_cost(cx, loop->body, loop->loop.var) <= CHEAP_BODY)
             loop->loop.interleave = reduces ? ACCUMULATORS : is_short ? MAX_INTERLEAVE : 0;
         return is_short ? steps * ((extent + lanes - 1) / lanes) : -1;
+    }
+    if (*kind != LOOP_PARALLEL && holds_private_temporary(t->s, loop)) {
+        *kind = LOOP_SERIAL;
+        return -1;
     }
     if (steps < 0 || extent > INT32_MAX || *kind == LOOP_PARALLEL)
         return -1;

@@ -152,7 +152,7 @@ static void infer_within(Context *cx, Body body, bool reduces)
         if (stmt->kind == STMT_STORE)
             infer_reducer(cx, stmt, reduces);
         infer_within(cx, stmt->otherwise, reduces && stmt->kind != STMT_BLOCK);
-        infer_within(cx, stmt->body, stmt->kind == STMT_BLOCK ? is_reduction(stmt) : reduces);
+        infer_within(cx, stmt->body, reduces || (stmt->kind == STMT_BLOCK && is_reduction(stmt)));
         if (stmt->kind == STMT_BLOCK)
             join_updates(cx, &stmt->body);
     }
