@@ -198,13 +198,25 @@ static void pad_strides(Context *cx, Buffer *buffer, const Pitch *pitches)
     }
 }
 
+/* A single element that lanes index, under a predicate, must stay in memory to be masked. */
+static bool lanes_index_it(Context *cx, Uses uses, int depth)
+{
+    EACH (use, uses)
+        for (int i = depth; i < use->around.count; i++)
+            if (use->around.at[i]->kind == STMT_LOOP &&
+                use->around.at[i]->loop.kind == LOOP_VECTORIZED &&
+                depends_on(cx, use->element, use->around.at[i]->loop.var))
+                return true;
+    return false;
+}
+
 static void place(Placer *p, Body *root, const Stmt *wanted, const char *name, Uses uses)
 {
     Context *cx = p->cx;
     const Buffer *old = wanted->allocate.buffer;
     int depth = depth_for(cx, wanted, uses);
     Window window = window_at(cx, old, uses, depth);
-    bool is_single = depth > 0 && is_int(window.count, 1);
+    bool is_single = depth > 0 && is_int(window.count, 1) && !lanes_index_it(cx, uses, depth);
     Buffer *buffer = buffer_new(cx, name, old->type, is_single ? SCOPE_REGISTER : SCOPE_SHARED,
                                 window.extents, is_single ? 0 : old->rank);
     if (wanted->allocate.pitches)

@@ -142,15 +142,14 @@ static int count_assignments(Context *cx, Body body, const Buffer *buffer)
     return count;
 }
 
-/* Whether a store in `scope` may replace only some lanes of what another one left. */
-static bool is_replaced_in_part(const Vectorizer *v, Body scope, const Buffer *buffer)
+/* Whether a store in `scope` is under an if: any, or one that names `var` if that is given. */
+static bool is_set_under_if(Context *cx, Body scope, const Buffer *buffer, const Expr *var)
 {
-    Context *cx = v->cx;
     Body all = body_flatten(cx, scope);
     EACH (stmt, all)
-        if ((*stmt)->kind == STMT_IF && depends_on(cx, (*stmt)->condition, v->loop->loop.var) &&
+        if ((*stmt)->kind == STMT_IF && (!var || depends_on(cx, (*stmt)->condition, var)) &&
             count_assignments(cx, body_of(cx, *stmt), buffer) > 0)
-            return count_assignments(cx, scope, buffer) > 1;
+            return true;
     return false;
 }
 
@@ -159,8 +158,10 @@ static void widen_register(Vectorizer *v, Widener *w, Body *wide, Buffer *buffer
     Context *cx = v->cx;
     const Expr *vector = new_register(v, wide, buffer);
     widen_as(w, ex_load(cx, buffer, NULL, NULL), vector);
-    if (is_replaced_in_part(v, scope, buffer)) {
-        map_put(&cx->arena, &v->blended, buffer, buffer);
+    if (is_set_under_if(cx, scope, buffer, NULL)) {
+        if (count_assignments(cx, scope, buffer) > 1 &&
+            is_set_under_if(cx, scope, buffer, v->loop->loop.var))
+            map_put(&cx->arena, &v->blended, buffer, buffer);
         PUSH(&cx->arena, *wide, stmt_store(cx, vector, ex_const(cx, vector->type, 0)));
     }
 }
@@ -400,6 +401,8 @@ static void add_steps_and_tail(Vectorizer *v, Body *body)
 
 static Body vectorize_loop(Context *cx, const Target *target, const Stmt *loop)
 {
+    if (loop->loop.extent->max <= 0)
+        return (Body){0};
     Vectorizer v = {.cx = cx, .target = target, .loop = loop, .copies = 1};
     choose_lanes(&v);
     const Expr *extent = loop->loop.extent;

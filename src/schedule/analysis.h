@@ -182,11 +182,6 @@ bool starts_at_origin(Context *cx, const Stmt *block, Exprs reducing);
  * outermost reduce loop. */
 const char *init_obstacle(Schedule *s, Stmt *block, Stmt *loop);
 
-/* An init that cannot run before its loops runs with the first term, and there may be none. These
- * note the buffers for which that matters before a step, and check them after it. */
-Buffers note_early_inits(Schedule *s);
-void require_early_inits(Schedule *s, Buffers states);
-
 /* Whether the iterations of `loop` and those inside may update the block's state in any order. */
 bool updates_commute(Schedule *s, Stmt *block, Stmt *loop);
 
@@ -216,6 +211,11 @@ typedef struct {
 
 Dataflow note_dataflow(Schedule *s, Stmt *block);
 void require_same_dataflow(Schedule *s, const Dataflow *before, Body readers);
+
+/* An init that cannot run before its loops runs with the first term, and there may be none. These
+ * note the buffers for which that matters before a step, and check them after it. */
+Dataflow note_early_inits(Schedule *s);
+void require_early_inits(Schedule *s, const Dataflow *before);
 
 /* ---- bounds.c ---- */
 

@@ -84,23 +84,34 @@ static bool may_skip_first_term(Schedule *s, Stmt *block)
     return !implies(cx, predicate_without(cx, block, reducing), runs);
 }
 
-Buffers note_early_inits(Schedule *s)
+Dataflow note_early_inits(Schedule *s)
 {
     Body blocks = blocks_in(s->cx, s->func->body);
-    Buffers states = {0};
+    Dataflow flow = {0};
     EACH (block, blocks) {
         if ((*block)->otherwise.count == 0 || !may_skip_first_term(s, *block) ||
             init_obstacle(s, *block, NULL))
             continue;
         Buffers written = block_buffers(s->cx, *block, true);
-        EACH (buffer, written)
-            PUSH(&s->cx->arena, states, *buffer);
+        EACH (buffer, written) {
+            PUSH(&s->cx->arena, flow.outputs, *buffer);
+            if ((*buffer)->scope == SCOPE_TEMPORARY && is_covered(s, *buffer))
+                PUSH(&s->cx->arena, flow.covered, *buffer);
+        }
     }
-    return states;
+    return flow;
 }
 
-void require_early_inits(Schedule *s, Buffers states)
+static void require_still_covered(Schedule *s, const Dataflow *before)
 {
+    EACH (buffer, before->covered)
+        if (!is_covered(s, *buffer))
+            refuse("some elements of '%s' would be read before they are written", (*buffer)->name);
+}
+
+void require_early_inits(Schedule *s, const Dataflow *before)
+{
+    Buffers states = before->outputs;
     Body blocks = states.count > 0 ? blocks_in(s->cx, s->func->body) : (Body){0};
     EACH (block, blocks) {
         Buffers written =
@@ -113,6 +124,7 @@ void require_early_inits(Schedule *s, Buffers states)
                    "decompose_reduction first",
                    name_of(*block), obstacle);
     }
+    require_still_covered(s, before);
 }
 
 bool updates_commute(Schedule *s, Stmt *block, Stmt *loop)
@@ -348,7 +360,5 @@ void require_same_dataflow(Schedule *s, const Dataflow *before, Body readers)
             require_final_values(s, *buffer, *reader);
     EACH (buffer, before->outputs)
         require_final_values(s, *buffer, NULL);
-    EACH (buffer, before->covered)
-        if (!is_covered(s, *buffer))
-            refuse("some elements of '%s' would be read before they are written", (*buffer)->name);
+    require_still_covered(s, before);
 }

@@ -3,6 +3,7 @@
 #include "schedule/primitives.h"
 
 #include "ir/index.h"
+#include "ir/solve.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -27,6 +28,21 @@ static const Expr *sole_load(Schedule *s, Stmt *block, const Buffer *buffer)
     if (!found)
         refuse("block '%s' does not read '%s'", name_of(block), buffer->name);
     return found;
+}
+
+/* The conditions on the `skipped` loops may have been what kept `source` in range. */
+static const Expr *copy_predicate(Context *cx, const Stmt *block, Exprs skipped, const Expr *source)
+{
+    const Expr *runs = predicate_without(cx, block, skipped);
+    const Expr *mask = source->in[LOAD_MASK], *inside = ex_bool(cx, true);
+    Exprs indices = indices_of(source);
+    for (int d = 0; runs != block->block.predicate && d < indices.count; d++)
+        if (!loads_from_memory(cx, indices.at[d]))
+            inside = ex_and(cx, inside, ix_within(cx, indices.at[d], source->buffer->shape[d]));
+    inside = simplified_given(cx, ex_and(cx, runs, mask), inside);
+    return is_true(inside)
+               ? runs
+               : ex_and(cx, runs, ex_binary(cx, OP_OR, inside, ex_unary(cx, OP_NOT, mask)));
 }
 
 Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
@@ -60,6 +76,9 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     /* The copy has a dimension for each loop around it, and each loop below that moves the load. */
     Rewriter binder = block_binder(cx, block), to_axes = {.cx = cx};
     const Expr *source = rewrite(&binder, load);
+    if (source->op != OP_LOAD)
+        refuse("block '%s' reads '%s' under a condition that never holds", name_of(block),
+               buffer->name);
     const char *name = format(&cx->arena, "%s_%s", buffer->name, name_of(block));
     Stmt *copy = new_block(cx, name);
     Exprs shape = {0}, written = {0}, read = {0}, skipped = {0},
@@ -82,7 +101,7 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     Buffer *packed = new_temporary(s, name, buffer->type, shape, NULL);
     copy->body = body_of(
         cx, stmt_store(cx, ex_load(cx, packed, written.at, NULL), rewrite(&to_axes, source)));
-    copy->block.predicate = predicate_without(cx, block, skipped);
+    copy->block.predicate = copy_predicate(cx, block, skipped, source);
     body_insert(cx, &loop->body, 0, copy_nest(cx, copy_loops, copy, "_pack"));
 
     Rewriter redirect = {.cx = cx};

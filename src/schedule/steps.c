@@ -111,9 +111,9 @@ static void apply_and_check(Schedule *s, void *state)
 {
     const Request *request = state;
     bool moves = primitive_named(request->name)->traits & MOVES;
-    Buffers states = moves ? note_early_inits(s) : (Buffers){0};
+    Dataflow inits = moves ? note_early_inits(s) : (Dataflow){0};
     schedule_apply(s, request->name, request->operands, request->count);
-    require_early_inits(s, states);
+    require_early_inits(s, &inits);
     if (moves)
         check_loop_kinds(s);
 }
