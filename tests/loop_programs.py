@@ -417,6 +417,35 @@ def nested(A: T.Buffer((6, 12)), C: T.Buffer((6, 12))):
                     C[vi, vj] = S[vi] - A[vi, vj]
 
 
+@case(lambda a, c: np.copyto(c[::2], a[::2, ::-1] + 1))
+@T.prim_func(s_tir=True)
+def even_rows(A: T.Buffer((5, 18)), C: T.Buffer((5, 18))):
+    R = T.sblock_alloc_buffer((18,))
+    for i in range(5):
+        for j in range(18):
+            with T.sblock("R"):
+                vi, vj = T.axis.remap("SS", [i, j])
+                R[vj] = A[vi, vj] + T.float32(1)
+        if i % 2 == 0:
+            for j in range(18):
+                with T.sblock("C"):
+                    vi, vj = T.axis.remap("SS", [i, j])
+                    C[vi, vj] = R[17 - vj]
+
+
+@computes(lambda a, n: np.sum(a, 1, where=np.arange(8) < n[:, None] + 3) + 1)
+@T.prim_func(s_tir=True)
+def ragged(A: T.Buffer((5, 8)), N: T.Buffer((5,), "int32"), S: T.Buffer((5,))):
+    for i in range(5):
+        for k in range(T.max(N[i] + 3, 0)):
+            with T.sblock("S"):
+                vi = T.axis.spatial(5, i)
+                vk = T.axis.reduce(8, k)
+                with T.init():
+                    S[vi] = T.float32(1)
+                S[vi] = S[vi] + A[vi, vk]
+
+
 # ---- Updates in place ----
 
 

@@ -330,6 +330,7 @@ def test_annotations():
     sch, i, _ = start(two_stages, "B")
     block = sch.get_block("B")
     values = {"int": 3, "real": 2.5, "text": 'a "b"\n', "list": [1, ["x"]], "dict": {"a": True}}
+    values |= {"none": None, "infinite": [float("inf")]}
     for key, value in values.items():
         sch.annotate(block, key, value)
     sch.annotate(i, "pragma_auto_unroll_max_step", sch.sample_categorical([16], [1]))

@@ -39,6 +39,9 @@ symbolic_matmul: split k@C [-,4]; blockize k_1@C
 scan: split j@C [-,8]; blockize j_1@C; cache_write "C" 0 "shared"; compute_at "C" ax0@C_shared
 last_wins: cache_write "B" 0 "local"; split i@B [4,-,5]; split i_2@B [4,-]; vectorize i_0@B
 nested: vectorize i@row; parallel j@C; compute_at "S" j@C; rfactor ax0@S -1
+even_rows: split i@R [-,8]
+ragged: split i@S [-,4]; decompose_reduction "S" k@S
+ragged: split i@S [8,-,4]; loop_partition i_0@S [3,2]
 matmul: pack "C" 0 k@C; split k@C [2,-]; split k_0@C [-,16]; cache_write "A_C" 0 "local"
 resample: split i@D [16,-,2]; pack "D" 0 i_1@D; fuse i_0@C_D i_1@C_D
 accumulate: split j@C [-,2]; fuse j_1@C k@C; split j_1_k_fused@C [-,4,8]; unroll j_1_k_fused_1@C
@@ -53,6 +56,7 @@ REFUSED = """
 nested: loop_partition k@S [4,2]; blockize k1@S_k1
 odd_matmul: split k@C [-,7,2]; rfactor k_1@C -1; fuse k_1@C_rf k_2@C_rf
 symbolic_matmul: fuse j@C k@C
+ragged: add_unit_loop "S"; pack "S" 0 u@S
 triangle: split k@B [9,-]; rfactor k_0@B 0; fuse k_0@B_rf k_1@B_rf
 two_stages: blockize j@B; compute_inline "B"
 moments: compute_at "SQ" j@C; blockize ["SQ","C"]; reindex "SQ" ("write",1)

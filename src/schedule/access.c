@@ -80,6 +80,13 @@ static Access enter(Context *cx, Access around, Stmt *stmt)
     return around;
 }
 
+static Access enter_branch(Context *cx, Access around, const Stmt *branch, bool holds)
+{
+    const Expr *condition = bound(&around, branch->condition);
+    around.guard = ex_and(cx, around.guard, holds ? condition : ex_unary(cx, OP_NOT, condition));
+    return around;
+}
+
 static bool always_stores(Body body, const Expr *target)
 {
     EACH (each, body) {
@@ -128,9 +135,8 @@ static void walk(Walker *w, Body body, Access around)
             otherwise.in_init = true;
         }
         if (stmt->kind == STMT_IF) {
-            const Expr *condition = bound(&around, stmt->condition);
-            inside.guard = ex_and(cx, around.guard, condition);
-            otherwise.guard = ex_and(cx, around.guard, ex_unary(cx, OP_NOT, condition));
+            inside = enter_branch(cx, around, stmt, true);
+            otherwise = enter_branch(cx, around, stmt, false);
         }
         walk(w, stmt->otherwise, otherwise);
         walk(w, stmt->body, inside);
@@ -162,8 +168,13 @@ static Access instances_below(Schedule *s, Stmt *block, const Stmt *top)
     Context *cx = s->cx;
     Access access = {.guard = ex_bool(cx, true), .writes = true};
     Body path = place_of(s, block).path;
-    for (int i = position_of(path, top) + 1; i < path.count; i++)
-        access = enter(cx, access, path.at[i]);
+    for (int i = position_of(path, top) + 1; i < path.count; i++) {
+        Stmt *outer = path.at[i], *next = i + 1 < path.count ? path.at[i + 1] : block;
+        if (outer->kind == STMT_IF)
+            access = enter_branch(cx, access, outer, position_of(outer->body, next) >= 0);
+        else
+            access = enter(cx, access, outer);
+    }
     access = enter(cx, access, block);
     Exprs axes = axis_vars(cx, block), shape = {0};
     EACH (axis, axes)

@@ -29,8 +29,8 @@ static void check_index(Context *cx, const Access *access, int dimension, const 
     const Expr *index = access->element->in[LOAD_INDICES + dimension];
     const Expr *inside = ix_within(cx, index, buffer->shape[dimension]);
     Exprs vars = loop_vars(cx, access->loops);
-    bool is_testable =
-        vars.count <= MAX_CORNER_LOOPS && is_closed(cx, ex_and(cx, inside, access->guard), vars);
+    bool is_testable = vars.count <= MAX_CORNER_LOOPS && is_closed(cx, inside, vars) &&
+                       is_closed(cx, index, vars) && is_closed(cx, access->guard, vars);
     EACH (var, vars)
         is_testable &= is_const((*var)->var->extent) && (*var)->var->extent->min > 0;
     if (!is_testable || implies(cx, access->guard, inside))

@@ -90,6 +90,8 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
             PUSH(&cx->arena, skipped, each->loop.var);
             continue;
         }
+        if (loads_from_memory(cx, each->loop.extent))
+            refuse("the extent of loop '%s' is read from memory", name_of(each));
         PUSH(&cx->arena, shape, each->loop.var->var->extent);
         PUSH(&cx->arena, written, add_axis(cx, copy, each, false));
         PUSH(&cx->arena, read,

@@ -146,7 +146,9 @@ def _inputs(kind: InstructionKind, arguments: dict[str, Any]) -> list[Any]:
     inputs: list[Any] = []
     for name in kind.parameters(True):
         value = arguments[name]
-        inputs += value if name in _SPREAD else [[] if value is None else value]
+        if name == "consumer_blocks":
+            value = value or []
+        inputs += value if name in _SPREAD else [value]
     return inputs
 
 
