@@ -39,6 +39,7 @@ symbolic_matmul: split k@C [-,4]; blockize k_1@C
 scan: split j@C [-,8]; blockize j_1@C; cache_write "C" 0 "shared"; compute_at "C" ax0@C_shared
 last_wins: cache_write "B" 0 "local"; split i@B [4,-,5]; split i_2@B [4,-]; vectorize i_0@B
 nested: vectorize i@row; parallel j@C; compute_at "S" j@C; rfactor ax0@S -1
+blur: cache_read "Y" 0 "warp"; compute_at "X_warp" i@Y; compute_at "X" i@Y; compute_inline "X_warp"
 even_rows: split i@R [-,8]
 ragged: split i@S [-,4]; decompose_reduction "S" k@S
 ragged: split i@S [8,-,4]; loop_partition i_0@S [3,2]
@@ -56,6 +57,7 @@ REFUSED = """
 nested: loop_partition k@S [4,2]; blockize k1@S_k1
 odd_matmul: split k@C [-,7,2]; rfactor k_1@C -1; fuse k_1@C_rf k_2@C_rf
 symbolic_matmul: fuse j@C k@C
+running_sum: cache_read "C" 0 "local"; cache_write "C" 0 "local"; compute_at "C" ax0@C_local
 ragged: add_unit_loop "S"; pack "S" 0 u@S
 triangle: split k@B [9,-]; rfactor k_0@B 0; fuse k_0@B_rf k_1@B_rf
 two_stages: blockize j@B; compute_inline "B"

@@ -335,6 +335,39 @@ void require_final_values(Schedule *s, const Buffer *buffer, Stmt *block)
     }
 }
 
+/* The outermost block around the access that is inside `scope`, or NULL. */
+static Stmt *block_below(Schedule *s, const Stmt *scope, const Access *access)
+{
+    Body path = place_of(s, access->stmt).path;
+    for (int i = position_of(path, scope) + 1; i < path.count; i++)
+        if (path.at[i]->kind == STMT_BLOCK)
+            return path.at[i];
+    return NULL;
+}
+
+/* A temporary that each iteration fills anew is the same to a reader that changes iteration only
+ * if an element is always given the same value: if its writer could move too. */
+static void require_one_version(Schedule *s, const Buffer *buffer, Stmt *reader)
+{
+    Context *cx = s->cx;
+    Stmt *scope = place_of(s, reader).scope, *checked = reader;
+    int depth = scope ? loop_depth(s, scope) : 0;
+    Accesses accesses = accesses_to(s, buffer);
+    EACH (write, accesses) {
+        Stmt *writer = write->writes ? block_below(s, scope, write) : checked;
+        bool is_repeated = false;
+        for (int d = depth; writer != checked && d < write->loops.count; d++)
+            EACH (read, accesses)
+                is_repeated = is_repeated || (!read->writes && d < common_depth(write, read) &&
+                                              contains(cx, reader, read->stmt) &&
+                                              may_meet_across(cx, write, read, d));
+        if (is_repeated && !writer)
+            refuse("'%s' is written again and again outside any block", buffer->name);
+        if (is_repeated && writer != reader)
+            note_dataflow(s, checked = writer);
+    }
+}
+
 Dataflow note_dataflow(Schedule *s, Stmt *block)
 {
     Context *cx = s->cx;
@@ -342,6 +375,8 @@ Dataflow note_dataflow(Schedule *s, Stmt *block)
     Dataflow flow = {block_buffers(cx, block, false), block_buffers(cx, block, true), {0}};
     EACH (buffer, flow.inputs) {
         require_final_values(s, *buffer, block);
+        if ((*buffer)->scope == SCOPE_TEMPORARY)
+            require_one_version(s, *buffer, block);
         if ((*buffer)->scope == SCOPE_TEMPORARY && is_covered(s, *buffer))
             PUSH(&cx->arena, flow.covered, *buffer);
     }
