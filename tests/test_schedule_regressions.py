@@ -57,6 +57,7 @@ REFUSED = """
 nested: loop_partition k@S [4,2]; blockize k1@S_k1
 odd_matmul: split k@C [-,7,2]; rfactor k_1@C -1; fuse k_1@C_rf k_2@C_rf
 symbolic_matmul: fuse j@C k@C
+horner: cache_read "B" 0 "warp"; reorder ax2@A_warp ax1@A_warp; reverse_compute_at "B" ax2@A_warp
 running_sum: cache_read "C" 0 "local"; cache_write "C" 0 "local"; compute_at "C" ax0@C_local
 ragged: add_unit_loop "S"; pack "S" 0 u@S
 triangle: split k@B [9,-]; rfactor k_0@B 0; fuse k_0@B_rf k_1@B_rf

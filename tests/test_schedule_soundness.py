@@ -280,3 +280,23 @@ def test_a_loop_kind_that_a_script_declares_is_not_trusted():
 
     with pytest.raises(plait.ScheduleError, match="'i'"):
         plait.build(racing)
+
+
+def test_the_init_of_an_outer_block_stays_inside_a_loop_that_repeats_it():
+    @T.prim_func(s_tir=True)
+    def repeated(A: T.Buffer((8,)), B: T.Buffer((1,))):
+        for _t, k in T.grid(3, 8):
+            with T.sblock("B"):
+                vk = T.axis.reduce(8, k)
+                with T.init():
+                    B[0] = T.float32(0)
+                B[0] = B[0] + A[vk]
+
+    sch, t, k = start(repeated, "B")
+    outer, _ = sch.split(k, [2, 4])
+    tile = sch.blockize(sch.add_unit_loop("B"))
+    refused(sch, "'B_o' '_t'", "decompose_reduction", tile, t)
+    sch.decompose_reduction(tile, outer)
+    b = np.ones(1, np.float32)
+    plait.build(sch.mod)(np.ones(8, np.float32), b)
+    assert b[0] == 8

@@ -47,20 +47,20 @@ const char *init_obstacle(Schedule *s, Stmt *block, Stmt *loop)
     }
     Accesses accesses = accesses_in(s, body_of(cx, loop));
     EACH (own, accesses) {
-        if (own->block != block || !own->in_init)
+        if (!own->in_init || !contains(cx, stmt_if(cx, own->guard, block->otherwise), own->stmt))
             continue;
         if (depends_on_any(cx, own->element, reducing))
             return "its init depends on a reduce axis";
         EACH (other, accesses) {
             if (!conflict(own, other))
                 continue;
-            if (other->block != block)
+            if (!contains(cx, block, other->stmt))
                 return format(&cx->arena, "block '%s' uses '%s' meanwhile", name_of(other->block),
                               own->element->buffer->name);
             for (int depth = 0; depth < own->loops.count && depth < other->loops.count; depth++) {
                 const Stmt *each = own->loops.at[depth];
-                bool is_plain_reduce =
-                    position_in(reducing, each->loop.var) >= 0 && own->element == other->element;
+                bool is_plain_reduce = position_in(reducing, each->loop.var) >= 0 &&
+                                       !depends_on(cx, other->element, each->loop.var);
                 if (!is_plain_reduce && position_of(place.loops, each) >= 0 &&
                     may_meet_across(cx, own, other, depth))
                     return format(

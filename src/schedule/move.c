@@ -61,6 +61,29 @@ static bool reduces_in_full(Schedule *s, Stmt *block, const Expr *domain)
     return covers(cx, &instances, &any);
 }
 
+/* New loops take the terms in the order of the axes, so a recurrence must have them in that order.
+ */
+static void require_term_order(Schedule *s, Stmt *block)
+{
+    Context *cx = s->cx;
+    Body all = body_flatten(cx, block->body);
+    int stores = 0, reducers = 0, last = -1;
+    EACH (stmt, all) {
+        stores += (*stmt)->kind == STMT_STORE;
+        reducers += (*stmt)->kind == STMT_STORE && (*stmt)->store.reducer;
+    }
+    Exprs vars = loop_vars(cx, place_of(s, block).loops);
+    EACH (axis, block->block.axes) {
+        if (!axis->reduces || is_int(axis->binding, 0) || (stores == 1 && reducers == 1))
+            continue;
+        if (position_in(vars, axis->binding) <= last)
+            refuse(
+                "block '%s' is not known to commute, so axis '%s' must be one loop, in its order",
+                name_of(block), axis->var->var->name);
+        last = position_in(vars, axis->binding);
+    }
+}
+
 /* Its new loops may reach parts of its domain that its predicate or an if kept it from. */
 static void require_safe_domain(Schedule *s, Stmt *block)
 {
@@ -89,6 +112,11 @@ static void require_movable(Move *m)
         refuse("block '%s' and loop '%s' are inside different blocks", name_of(m->block),
                name_of(m->loop));
     m->flow = note_dataflow(s, m->block);
+    require_term_order(s, m->block);
+    Exprs reducing = reduce_loops(s->cx, m->block, place_of(s, m->block).loops);
+    if (m->block->otherwise.count > 0 && !starts_at_origin(s->cx, m->block, reducing))
+        refuse("the reduce axes of block '%s' must start from 0, in loops of their own",
+               name_of(m->block));
     bool is_whole = runs_whole_domain(s, m->block);
     m->domain = is_whole ? NULL : exact_domain(s, m->block);
     if (!is_whole && !m->domain)
@@ -221,6 +249,7 @@ static void move(Move *m, bool keeps_unit_loops, int64_t index)
     if (m->is_consumer)
         follow_predicates(m);
     body_insert(s->cx, &m->loop->body, position_for(m, index), nest);
+    require_term_order(s, m->block);
     require_same_dataflow(s, &m->flow, body_of(s->cx, m->block));
 }
 
