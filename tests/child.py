@@ -3,6 +3,7 @@
 import functools
 import subprocess
 import sys
+from pathlib import Path
 
 
 def in_child(test):
@@ -20,3 +21,8 @@ def in_child(test):
         assert child.returncode == 0, child.stdout + child.stderr
 
     return run
+
+
+def peak_kilobytes():
+    """Of this program alone: getrusage would count its parent's from before the exec."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])

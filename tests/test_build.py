@@ -5,7 +5,7 @@ import pytest
 
 import plait
 from agreement import sample
-from child import in_child
+from child import in_child, peak_kilobytes
 from plait.script import T
 
 each_target = pytest.mark.parametrize("target", ["cpu", "cpu-sim", "interp"])
@@ -288,15 +288,14 @@ def test_a_stencil_steps_through_time(target, n):
 @in_child
 def test_steps_use_threads_and_take_no_memory():
     import os
-    import resource
 
     os.environ["OMP_NUM_THREADS"] = "2"
     module, counts = plait.build(diffuse), np.zeros(2, "int64")
     module(count(5), 1, counts)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak = peak_kilobytes()
     module(count(5), 2_000_000, counts)
     assert counts[0] == 2_000_001
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak < 4096  # KiB
+    assert peak_kilobytes() - peak < 4096
     threads = len(os.listdir("/proc/self/task"))
     module(count(200_000), 2, counts)
     assert len(os.listdir("/proc/self/task")) > threads

@@ -131,3 +131,16 @@ def test_random_programs_keep_their_results(target, programs, monkeypatch):
         print(f"PLAIT_TEST_SEED={seed}")  # shown if it fails
         with np.errstate(all="ignore"):
             OpenedCase(seed, (300,), 10).run(monkeypatch, [(target, "avx2")])
+
+
+def test_a_sum_beside_a_streamed_store_does_not_depend_on_its_address():
+    x = np.random.default_rng(0).standard_normal((4, 1000), dtype=np.float32)
+    sch = plait.jit(lambda x: (x * 2, x.sum(-1))).schedule(x)
+    sch.stream("output0")
+    sch.automatic()
+    module, memory, sums = plait.build(sch.mod), np.empty(x.size + 16, np.float32), set()
+    for offset in range(16):
+        total = np.empty(4, np.float32)
+        module(x, memory[offset : offset + x.size].reshape(x.shape), total)
+        sums.add(total.tobytes())
+    assert len(sums) == 1

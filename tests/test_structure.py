@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +11,7 @@ import pytest
 import plait
 from agreement import agrees, assert_same, sample
 from bench.workloads import WORKLOADS, Case, Ops
-from child import in_child
+from child import in_child, peak_kilobytes
 
 F32 = np.float32
 
@@ -150,7 +149,7 @@ def within_bounds(work, *arguments):
     threading.stack_size(8 << 20 if IS_SANITIZED else 512 << 10)
     with ThreadPoolExecutor(1) as pool:
         result = pool.submit(work, *arguments).result()
-    assert IS_SANITIZED or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 512 << 10
+    assert IS_SANITIZED or peak_kilobytes() < 512 << 10
     return result
 
 

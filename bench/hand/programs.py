@@ -11,8 +11,9 @@ if os.environ.get("BENCH_COMPILER") == "tvm":
     import tvm
     from tvm.script import tirx as T
 else:
-    from plait import tvm
     from plait.tvm.script import tirx as T
+
+    from plait import tvm
 
 
 def add(n):

@@ -81,6 +81,7 @@ void sch_compute_inline(Schedule *s, Stmt *block)
                target->buffer->name);
     require_invertible(cx, block, target);
     Dataflow flow = note_dataflow(s, block);
+    flow.covered.count = 0; /* its readers will read only what it did, provably or not */
     Body readers = readers_of(s, target->buffer);
     require_same_instance(s, block, readers, target->buffer);
     /* A reader that also writes an input would see its own writes. */
