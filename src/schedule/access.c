@@ -80,6 +80,13 @@ static Access enter(Context *cx, Access around, Stmt *stmt)
     return around;
 }
 
+static Access enter_branch(Context *cx, Access around, const Stmt *branch, bool holds)
+{
+    const Expr *condition = bound(&around, branch->condition);
+    around.guard = ex_and(cx, around.guard, holds ? condition : ex_unary(cx, OP_NOT, condition));
+    return around;
+}
+
 static bool always_stores(Body body, const Expr *target)
 {
     EACH (each, body) {
@@ -123,14 +130,13 @@ static void walk(Walker *w, Body body, Access around)
             Exprs reducing = reduce_loops(cx, stmt, around.loops);
             const Expr *predicate = stmt->block.predicate;
             if (starts_at_origin(cx, stmt, reducing))
-                predicate = conjuncts_without(cx, predicate, reducing);
+                predicate = predicate_without(cx, stmt, reducing);
             otherwise.guard = ex_and(cx, around.guard, bound(&around, predicate));
             otherwise.in_init = true;
         }
         if (stmt->kind == STMT_IF) {
-            const Expr *condition = bound(&around, stmt->condition);
-            inside.guard = ex_and(cx, around.guard, condition);
-            otherwise.guard = ex_and(cx, around.guard, ex_unary(cx, OP_NOT, condition));
+            inside = enter_branch(cx, around, stmt, true);
+            otherwise = enter_branch(cx, around, stmt, false);
         }
         walk(w, stmt->otherwise, otherwise);
         walk(w, stmt->body, inside);
@@ -157,13 +163,18 @@ Accesses accesses_to(Schedule *s, const Buffer *buffer)
     return all;
 }
 
-Access instances_of(Schedule *s, Stmt *block)
+static Access instances_below(Schedule *s, Stmt *block, const Stmt *top)
 {
     Context *cx = s->cx;
     Access access = {.guard = ex_bool(cx, true), .writes = true};
     Body path = place_of(s, block).path;
-    EACH (outer, path)
-        access = enter(cx, access, *outer);
+    for (int i = position_of(path, top) + 1; i < path.count; i++) {
+        Stmt *outer = path.at[i], *next = i + 1 < path.count ? path.at[i + 1] : block;
+        if (outer->kind == STMT_IF)
+            access = enter_branch(cx, access, outer, position_of(outer->body, next) >= 0);
+        else
+            access = enter(cx, access, outer);
+    }
     access = enter(cx, access, block);
     Exprs axes = axis_vars(cx, block), shape = {0};
     EACH (axis, axes)
@@ -172,6 +183,16 @@ Access instances_of(Schedule *s, Stmt *block)
         buffer_new(cx, name_of(block), scalar_type(BOOL), SCOPE_ARGUMENT, shape.at, shape.count);
     access.element = bound(&access, ex_load(cx, domain, axes.at, NULL));
     return access;
+}
+
+Access all_instances_of(Schedule *s, Stmt *block)
+{
+    return instances_below(s, block, NULL);
+}
+
+Access instances_of(Schedule *s, Stmt *block)
+{
+    return instances_below(s, block, place_of(s, block).scope);
 }
 
 int common_depth(const Access *a, const Access *b)
@@ -229,7 +250,8 @@ Interval settle_range(Context *cx, Interval range, Exprs outer, const Expr *limi
         bool overshoots =
             implies(cx, ex_bool(cx, true),
                     ix_less(cx, ix_offset(cx, limit, -1), ix_add(cx, range.start, range.extent)));
-        return (Interval){start, ix_sub(cx, overshoots ? limit : end, start)};
+        const Expr *extent = ix_sub(cx, overshoots ? limit : end, start);
+        return (Interval){start, extent->max < 0 ? ix(cx, 0) : extent};
     }
     return prove_less(cx, limit, range.extent) ? all : range;
 }

@@ -41,6 +41,9 @@ Body *scope_body(Schedule *s, const Stmt *stmt);
 /* Those of the loops, and the axes of the blocks. */
 Exprs variables_around(Schedule *s, const Stmt *stmt);
 
+/* The loops that it may name: a block with no axes hides none. */
+Body nameable_loops(Schedule *s, const Stmt *stmt);
+
 int position_of(Body body, const Stmt *stmt);               /* or -1 */
 bool contains(Context *cx, Stmt *outer, const Stmt *inner); /* or is */
 
@@ -122,7 +125,9 @@ Exprs loads_in(Schedule *s, const Stmt *store);
 Accesses accesses_in(Schedule *s, Body body);
 Accesses accesses_to(Schedule *s, const Buffer *buffer); /* in the whole function */
 
-/* The block's instances, as a write to a buffer that its axes index. */
+/* The block's instances, as a write to a buffer that its axes index: all of them, or those in
+ * one instance of the block that holds it. */
+Access all_instances_of(Schedule *s, Stmt *block);
 Access instances_of(Schedule *s, Stmt *block);
 
 int common_depth(const Access *a, const Access *b);
@@ -206,6 +211,11 @@ typedef struct {
 
 Dataflow note_dataflow(Schedule *s, Stmt *block);
 void require_same_dataflow(Schedule *s, const Dataflow *before, Body readers);
+
+/* An init that cannot run before its loops runs with the first term, and there may be none. These
+ * note the buffers for which that matters before a step, and check them after it. */
+Dataflow note_early_inits(Schedule *s);
+void require_early_inits(Schedule *s, const Dataflow *before);
 
 /* ---- bounds.c ---- */
 

@@ -47,20 +47,20 @@ const char *init_obstacle(Schedule *s, Stmt *block, Stmt *loop)
     }
     Accesses accesses = accesses_in(s, body_of(cx, loop));
     EACH (own, accesses) {
-        if (own->block != block || !own->in_init)
+        if (!own->in_init || !contains(cx, stmt_if(cx, own->guard, block->otherwise), own->stmt))
             continue;
         if (depends_on_any(cx, own->element, reducing))
             return "its init depends on a reduce axis";
         EACH (other, accesses) {
             if (!conflict(own, other))
                 continue;
-            if (other->block != block)
+            if (!contains(cx, block, other->stmt))
                 return format(&cx->arena, "block '%s' uses '%s' meanwhile", name_of(other->block),
                               own->element->buffer->name);
             for (int depth = 0; depth < own->loops.count && depth < other->loops.count; depth++) {
                 const Stmt *each = own->loops.at[depth];
-                bool is_plain_reduce =
-                    position_in(reducing, each->loop.var) >= 0 && own->element == other->element;
+                bool is_plain_reduce = position_in(reducing, each->loop.var) >= 0 &&
+                                       !depends_on(cx, other->element, each->loop.var);
                 if (!is_plain_reduce && position_of(place.loops, each) >= 0 &&
                     may_meet_across(cx, own, other, depth))
                     return format(
@@ -71,6 +71,60 @@ const char *init_obstacle(Schedule *s, Stmt *block, Stmt *loop)
         }
     }
     return NULL;
+}
+
+static bool may_skip_first_term(Schedule *s, Stmt *block)
+{
+    Context *cx = s->cx;
+    Exprs reducing = reduce_loops(cx, block, place_of(s, block).loops);
+    const Expr *runs = block->block.predicate;
+    EACH (var, reducing)
+        runs = ex_and(cx, substitute(cx, runs, *var, ix(cx, 0)),
+                      ix_less(cx, ix(cx, 0), (*var)->var->extent));
+    return !implies(cx, predicate_without(cx, block, reducing), runs);
+}
+
+Dataflow note_early_inits(Schedule *s)
+{
+    Body blocks = blocks_in(s->cx, s->func->body);
+    Dataflow flow = {0};
+    EACH (block, blocks) {
+        if ((*block)->otherwise.count == 0 || !may_skip_first_term(s, *block) ||
+            init_obstacle(s, *block, NULL))
+            continue;
+        Buffers written = block_buffers(s->cx, *block, true);
+        EACH (buffer, written) {
+            PUSH(&s->cx->arena, flow.outputs, *buffer);
+            if ((*buffer)->scope == SCOPE_TEMPORARY && is_covered(s, *buffer))
+                PUSH(&s->cx->arena, flow.covered, *buffer);
+        }
+    }
+    return flow;
+}
+
+static void require_still_covered(Schedule *s, const Dataflow *before)
+{
+    EACH (buffer, before->covered)
+        if (!is_covered(s, *buffer))
+            refuse("some elements of '%s' would be read before they are written", (*buffer)->name);
+}
+
+void require_early_inits(Schedule *s, const Dataflow *before)
+{
+    Buffers states = before->outputs;
+    Body blocks = states.count > 0 ? blocks_in(s->cx, s->func->body) : (Body){0};
+    EACH (block, blocks) {
+        Buffers written =
+            (*block)->otherwise.count > 0 ? block_buffers(s->cx, *block, true) : (Buffers){0};
+        const char *obstacle = written.count > 0 && has_buffer(states, written.at[0])
+                                   ? init_obstacle(s, *block, NULL)
+                                   : NULL;
+        if (obstacle)
+            refuse("block '%s' may have no terms, and would then lose its init, since %s; "
+                   "decompose_reduction first",
+                   name_of(*block), obstacle);
+    }
+    require_still_covered(s, before);
 }
 
 bool updates_commute(Schedule *s, Stmt *block, Stmt *loop)
@@ -281,6 +335,39 @@ void require_final_values(Schedule *s, const Buffer *buffer, Stmt *block)
     }
 }
 
+/* The outermost block around the access that is inside `scope`, or NULL. */
+static Stmt *block_below(Schedule *s, const Stmt *scope, const Access *access)
+{
+    Body path = place_of(s, access->stmt).path;
+    for (int i = position_of(path, scope) + 1; i < path.count; i++)
+        if (path.at[i]->kind == STMT_BLOCK)
+            return path.at[i];
+    return NULL;
+}
+
+/* A temporary that each iteration fills anew is the same to a reader that changes iteration only
+ * if an element is always given the same value: if its writer could move too. */
+static void require_one_version(Schedule *s, const Buffer *buffer, Stmt *reader)
+{
+    Context *cx = s->cx;
+    Stmt *scope = place_of(s, reader).scope, *checked = reader;
+    int depth = scope ? loop_depth(s, scope) : 0;
+    Accesses accesses = accesses_to(s, buffer);
+    EACH (write, accesses) {
+        Stmt *writer = write->writes ? block_below(s, scope, write) : checked;
+        bool is_repeated = false;
+        for (int d = depth; writer != checked && d < write->loops.count; d++)
+            EACH (read, accesses)
+                is_repeated = is_repeated || (!read->writes && d < common_depth(write, read) &&
+                                              contains(cx, reader, read->stmt) &&
+                                              may_meet_across(cx, write, read, d));
+        if (is_repeated && !writer)
+            refuse("'%s' is written again and again outside any block", buffer->name);
+        if (is_repeated && writer != reader)
+            note_dataflow(s, checked = writer);
+    }
+}
+
 Dataflow note_dataflow(Schedule *s, Stmt *block)
 {
     Context *cx = s->cx;
@@ -288,6 +375,8 @@ Dataflow note_dataflow(Schedule *s, Stmt *block)
     Dataflow flow = {block_buffers(cx, block, false), block_buffers(cx, block, true), {0}};
     EACH (buffer, flow.inputs) {
         require_final_values(s, *buffer, block);
+        if ((*buffer)->scope == SCOPE_TEMPORARY)
+            require_one_version(s, *buffer, block);
         if ((*buffer)->scope == SCOPE_TEMPORARY && is_covered(s, *buffer))
             PUSH(&cx->arena, flow.covered, *buffer);
     }
@@ -306,7 +395,5 @@ void require_same_dataflow(Schedule *s, const Dataflow *before, Body readers)
             require_final_values(s, *buffer, *reader);
     EACH (buffer, before->outputs)
         require_final_values(s, *buffer, NULL);
-    EACH (buffer, before->covered)
-        if (!is_covered(s, *buffer))
-            refuse("some elements of '%s' would be read before they are written", (*buffer)->name);
+    require_still_covered(s, before);
 }

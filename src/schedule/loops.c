@@ -88,23 +88,6 @@ Body sch_split(Schedule *s, Stmt *loop, Exprs factors)
     return loops;
 }
 
-/* An init runs once for each value of the spatial loops, even if a reduce loop is empty. */
-static void require_inits_kept(Context *cx, Body loops)
-{
-    Body blocks = outer_blocks_in(cx, LAST(loops)->body);
-    EACH (block, blocks) {
-        Exprs reducing = reduce_loops(cx, *block, loops);
-        if ((*block)->otherwise.count == 0 || reducing.count == 0 || reducing.count == loops.count)
-            continue;
-        EACH (loop, loops) {
-            const Expr *extent = (*loop)->loop.extent;
-            if ((position_in(reducing, (*loop)->loop.var) >= 0 ? extent->min : extent->max) < 1)
-                refuse("loop '%s' may be empty, which would upset the init of block '%s'",
-                       name_of(*loop), name_of(*block));
-        }
-    }
-}
-
 /* The loop whose kind a fused one takes. Unrolling is kept only if all the loops had it. */
 static const Stmt *deciding_loop(Body loops)
 {
@@ -140,7 +123,6 @@ Stmt *sch_fuse(Schedule *s, Body loops)
                                                   : loop->loop.extent);
         text_add(&name, "%s_", name_of(loop));
     }
-    require_inits_kept(cx, loops);
     text_add(&name, "fused");
     Stmt *fused = stmt_loop(cx, ex_loop_var(cx, name.data, count), LAST(loops)->body);
     inherit_kind(fused, deciding_loop(loops));
@@ -205,11 +187,13 @@ Body sch_loop_partition(Schedule *s, Stmt *loop, Exprs lengths)
     const Expr *extent = loop->loop.extent, *start = ix(cx, 0);
     lengths = FIRST(lengths, lengths.count - (lengths.count > 0 && !LAST(lengths)));
     for (int i = 0; i <= lengths.count; i++) {
-        const Expr *length = i < lengths.count ? lengths.at[i] : ix_sub(cx, extent, start);
-        if (!length || !is_const(extent) || length->min < 1 ||
-            (i < lengths.count && !is_const(length)))
-            refuse("loop '%s' needs a constant extent, and positive lengths that add up to less",
+        const Expr *rest = ix_max(cx, ix_sub(cx, extent, start), ix(cx, 0));
+        const Expr *wanted = i < lengths.count ? lengths.at[i] : rest;
+        if (!wanted || names_a_loop(cx, extent) || wanted->max < 1 || wanted->min < 0)
+            refuse("loop '%s' needs an extent that no other loop changes, and positive lengths "
+                   "that add up to less",
                    name_of(loop));
+        const Expr *length = ix_min(cx, wanted, rest);
         const char *name = format(arena, "%s%d", name_of(loop), i);
         PUSH(arena, loops,
              stmt_loop(cx, ex_loop_var(cx, name, length), fresh_copy(cx, loop->body, name)));
@@ -218,7 +202,7 @@ Body sch_loop_partition(Schedule *s, Stmt *loop, Exprs lengths)
                         ix_add(cx, start, LAST(loops)->loop.var));
         PUSH(arena, pieces,
              wrapped(cx, format(arena, "%s_%s_partition", owner, name), body_of(cx, LAST(loops))));
-        start = ix_add(cx, start, length);
+        start = ix_add(cx, start, wanted);
     }
     replace_stmt(
         s, loop,

@@ -3,6 +3,7 @@
 #include "schedule/primitives.h"
 
 #include "ir/index.h"
+#include "ir/solve.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -29,17 +30,19 @@ static const Expr *sole_load(Schedule *s, Stmt *block, const Buffer *buffer)
     return found;
 }
 
-/* Those that its bindings may name: a block with no axes hides none. */
-static Body nameable_loops(Schedule *s, const Stmt *block)
+/* The conditions on the `skipped` loops may have been what kept `source` in range. */
+static const Expr *copy_predicate(Context *cx, const Stmt *block, Exprs skipped, const Expr *source)
 {
-    Body path = place_of(s, block).path, loops = {0};
-    EACH (outer, path) {
-        if ((*outer)->kind == STMT_LOOP)
-            PUSH(&s->cx->arena, loops, *outer);
-        if ((*outer)->kind == STMT_BLOCK && (*outer)->block.axes.count > 0)
-            loops.count = 0;
-    }
-    return loops;
+    const Expr *runs = predicate_without(cx, block, skipped);
+    const Expr *mask = source->in[LOAD_MASK], *inside = ex_bool(cx, true);
+    Exprs indices = indices_of(source);
+    for (int d = 0; runs != block->block.predicate && d < indices.count; d++)
+        if (!loads_from_memory(cx, indices.at[d]))
+            inside = ex_and(cx, inside, ix_within(cx, indices.at[d], source->buffer->shape[d]));
+    inside = simplified_given(cx, ex_and(cx, runs, mask), inside);
+    return is_true(inside)
+               ? runs
+               : ex_and(cx, runs, ex_binary(cx, OP_OR, inside, ex_unary(cx, OP_NOT, mask)));
 }
 
 Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
@@ -73,6 +76,9 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     /* The copy has a dimension for each loop around it, and each loop below that moves the load. */
     Rewriter binder = block_binder(cx, block), to_axes = {.cx = cx};
     const Expr *source = rewrite(&binder, load);
+    if (source->op != OP_LOAD)
+        refuse("block '%s' reads '%s' under a condition that never holds", name_of(block),
+               buffer->name);
     const char *name = format(&cx->arena, "%s_%s", buffer->name, name_of(block));
     Stmt *copy = new_block(cx, name);
     Exprs shape = {0}, written = {0}, read = {0}, skipped = {0},
@@ -84,6 +90,8 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
             PUSH(&cx->arena, skipped, each->loop.var);
             continue;
         }
+        if (loads_from_memory(cx, each->loop.extent))
+            refuse("the extent of loop '%s' is read from memory", name_of(each));
         PUSH(&cx->arena, shape, each->loop.var->var->extent);
         PUSH(&cx->arena, written, add_axis(cx, copy, each, false));
         PUSH(&cx->arena, read,
@@ -95,7 +103,7 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     Buffer *packed = new_temporary(s, name, buffer->type, shape, NULL);
     copy->body = body_of(
         cx, stmt_store(cx, ex_load(cx, packed, written.at, NULL), rewrite(&to_axes, source)));
-    copy->block.predicate = conjuncts_without(cx, block->block.predicate, skipped);
+    copy->block.predicate = copy_predicate(cx, block, skipped, source);
     body_insert(cx, &loop->body, 0, copy_nest(cx, copy_loops, copy, "_pack"));
 
     Rewriter redirect = {.cx = cx};

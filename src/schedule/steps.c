@@ -110,8 +110,11 @@ typedef struct {
 static void apply_and_check(Schedule *s, void *state)
 {
     const Request *request = state;
+    bool moves = primitive_named(request->name)->traits & MOVES;
+    Dataflow inits = moves ? note_early_inits(s) : (Dataflow){0};
     schedule_apply(s, request->name, request->operands, request->count);
-    if (LAST(s->trace).primitive->traits & MOVES)
+    require_early_inits(s, &inits);
+    if (moves)
         check_loop_kinds(s);
 }
 
