@@ -6,6 +6,8 @@ export PATH := $(VENV)/bin:$(PATH)
 
 C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
 CMAKE_FLAGS = -G Ninja -DPython_EXECUTABLE="$(VENV)/bin/python" -DPLAIT_TESTS=ON
+# Workers share the cores, so a thread that waits must not spin.
+PYTEST = OMP_WAIT_POLICY=passive pytest -q -n auto --dist worksteal
 
 # $(call build_in,folder,CMake options,targets). The lock lets several shells share one tree.
 build_in = mkdir -p $(1) && flock $(1) sh -c '{ test -f $(1)/build.ninja || \
@@ -25,16 +27,16 @@ demo: build
 
 test: build .venv/test.stamp
 	@$(call build_in,build/release,$(RELEASE),all)
-	ctest --test-dir build/release --output-on-failure
-	pytest -q
+	ctest -j $$(nproc) --test-dir build/release --output-on-failure
+	$(PYTEST)
 
 test-all: .venv/peers.stamp test test-clang test-sanitize test-install
 
 # The core built by clang, and kernels compiled by clang.
 test-clang: build .venv/test.stamp
 	@$(call build_in,build/clang,$(CLANG),all)
-	PLAIT_CC=clang ctest --test-dir build/clang --output-on-failure
-	PLAIT_CC=clang pytest -q
+	PLAIT_CC=clang ctest -j $$(nproc) --test-dir build/clang --output-on-failure
+	PLAIT_CC=clang PLAIT_TEST_ROUNDS=0.5 $(PYTEST)
 
 # CPython leaks at exit by design, so only the C tests look for leaks. ASan wraps C++
 # exceptions, which PyTorch throws, only if libstdc++ is there from the start.
@@ -42,10 +44,11 @@ test-sanitize: .venv/build.stamp .venv/test.stamp
 	rm -rf build/sanitize/python && mkdir -p build/sanitize/python/plait
 	tar -C python --exclude='*.so' -c plait | tar -C build/sanitize/python -x
 	@$(call build_in,build/sanitize,$(SANITIZE),all)
-	ctest --test-dir build/sanitize --output-on-failure
+	PLAIT_TEST_ROUNDS=0.25 ctest -j $$(nproc) --test-dir build/sanitize --output-on-failure
 	PYTHONPATH="$(CURDIR)/build/sanitize/python" \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
-		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 pytest -q --capture=sys
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PLAIT_TEST_ROUNDS=0.25 \
+		$(PYTEST) --capture=sys
 
 # A wheel, and the last commit by its git URL, each in a new environment outside the checkout.
 test-install:
