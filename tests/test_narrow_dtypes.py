@@ -141,6 +141,13 @@ def test_arithmetic_is_done_in_float32(target):
     assert_same_bits(mixed, wide + other.astype("float32"))
 
 
+@pytest.mark.parametrize("name", ["int4", "float8_e5m2"])
+def test_a_narrow_scalar_is_an_argument(name):
+    add, x = plait.jit(lambda x, y: x + y), np.arange(3).astype(name)
+    for y in np.array([-2, 3]).astype(name):
+        assert_same_bits(add(x, y), x + y)
+
+
 def test_check_counts_in_the_narrow_format():
     (errors,) = plait.jit(np.exp).check(np.linspace(-3, 3, 99).astype("float8_e4m3fn"))
     assert 0.3 < errors.max_ulp <= 0.5

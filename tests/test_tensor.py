@@ -1,8 +1,10 @@
 """plait.Tensor and plait.constant, against NumPy, ml_dtypes, torch, JAX and tvm-ffi."""
 
+import copy
 import ctypes
 import gc
 import hashlib
+import pickle
 import sys
 import tracemalloc
 
@@ -288,3 +290,14 @@ def test_tvm_ffi():
         assert type(echoed) is plait.Tensor
         for back in (plait.from_dlpack(theirs), echoed):
             assert back.data_ptr() == ours.data_ptr() and same_bits(back.numpy(), codes(name))
+
+
+@pytest.mark.parametrize("name", ["float32", "bfloat16", "int4"])
+def test_pickles_and_copies_keep_the_values(name):
+    values = np.arange(-6, 6).astype(name).reshape(3, 4)[:, ::-2]
+    packed = plait.Tensor(values.shape, name).copyfrom(values)
+    for tensor in plait.from_dlpack(values), packed, plait.constant(values):
+        for twin in pickle.loads(pickle.dumps(tensor)), copy.deepcopy(tensor):
+            assert (type(twin), twin.is_padded) == (type(tensor), tensor.is_padded)
+            assert twin.data_ptr() != tensor.data_ptr()
+            assert twin.numpy().tolist() == values.tolist()

@@ -1,5 +1,6 @@
 """`plait.constant`, and the parts of `plait.Tensor` that convert Python's values to arrays."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,26 @@ def copy_to(pair: tuple[Tensor, Any]) -> Any:
         target = Tensor(source.shape, source.dtype, padded=source.is_padded)
     from_dlpack(target).copyfrom(source)
     return target
+
+
+def reduce(tensor: Tensor) -> tuple[Any, ...]:
+    dense = copy_to((tensor, "cpu"))
+    data = ctypes.string_at(dense.data_ptr(), dense.nbytes)
+    return _restore, (
+        tensor.shape,
+        str(tensor.dtype),
+        tensor.is_padded,
+        type(tensor) is Constant,
+        data,
+    )
+
+
+def _restore(shape: Any, dtype: str, is_padded: bool, is_constant: bool, data: bytes) -> Tensor:
+    tensor = Tensor(shape, dtype, padded=is_padded)
+    if len(data) != tensor.nbytes:
+        raise ValueError(f"a pickled {tensor!r} has {len(data)} bytes, not {tensor.nbytes}")
+    ctypes.memmove(tensor.data_ptr(), data, len(data))
+    return Constant(tensor) if is_constant else tensor
 
 
 def represent(tensor: Tensor) -> str:

@@ -64,6 +64,12 @@ static bool borrow_captured(const Plan *plan, Frame *frame)
 
 static bool read_integer(const Operand *operand, PyObject *scalar, int64_t *integer)
 {
+    if (UNLIKELY(!PyLong_Check(scalar) && !PyIndex_Check(scalar))) { /* ml_dtypes' integers */
+        PyObject *plain = PyNumber_Long(scalar);
+        bool fits = plain && read_integer(operand, plain, integer);
+        Py_XDECREF(plain);
+        return fits;
+    }
     int overflow;
     *integer = PyLong_AsLongLongAndOverflow(scalar, &overflow);
     if (!overflow)

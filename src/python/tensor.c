@@ -130,6 +130,11 @@ static PyObject *copy_to(PyObject *self, PyObject *target)
     return ask_python("copy_to", self, target);
 }
 
+static PyObject *reduce_for_pickle(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return call_python("plait._tensor", "reduce", self);
+}
+
 static PyObject *represent(PyObject *self)
 {
     return call_python("plait._tensor", "represent", self);
@@ -141,6 +146,7 @@ static PyMethodDef methods[] = {
     {"copyfrom", copy_from, METH_O, "Take on the values of an array, and return this tensor."},
     {"copyto", copy_to, METH_O, "Copy into an array, or to a device, and return the copy."},
     {"data_ptr", data_pointer, METH_NOARGS, "The address of the first element."},
+    {"__reduce__", reduce_for_pickle, METH_NOARGS, NULL},
     {"__array__", WITH_KEYWORDS(convert_to_numpy), NULL},
     {"__dlpack__", WITH_KEYWORDS(export_tensor), NULL},
     {"__dlpack_device__", dlpack_device, METH_NOARGS, NULL},
