@@ -8,13 +8,13 @@
 
 enum { MAX_STATEMENTS = 16 }; /* in a body that is worth having twice */
 
-/* `extent` without the limits that `var` moves. They cut it short only from `*full` on. */
-static const Expr *while_full(Context *cx, const Expr *extent, int64_t length, const Expr *var,
-                              const Expr **full)
+/* `extent` without the limits that `var` moves, which leave it `length` until `*full`. */
+static const Expr *while_at_least(Context *cx, const Expr *extent, int64_t length, const Expr *var,
+                                  const Expr **full)
 {
     if (extent->op == OP_MIN)
-        return ix_min(cx, while_full(cx, extent->in[0], length, var, full),
-                      while_full(cx, extent->in[1], length, var, full));
+        return ix_min(cx, while_at_least(cx, extent->in[0], length, var, full),
+                      while_at_least(cx, extent->in[1], length, var, full));
     const Expr *limit = limit_from(cx, ix_less(cx, ix(cx, length - 1), extent), var);
     if (!limit)
         return extent;
@@ -43,11 +43,14 @@ static Body peel(Context *cx, Stmt *loop)
     EACH (each, all) {
         const Expr **length = &(*each)->loop.extent;
         if (is_tile(*each) && !depends_on_any(cx, *length, inner))
-            *length = while_full(cx, *length, (*length)->max, var, &full);
+            *length = while_at_least(cx, *length, (*length)->max, var, &full);
     }
     if (full == extent)
         return body_of(cx, loop);
     whole->loop.extent = full = ix_max(cx, full, ix(cx, 0));
+    /* Past the edge every lane is masked off, which is slow where no page is mapped. */
+    if (loop->body.count == 1 && is_tile(loop->body.at[0]))
+        while_at_least(cx, loop->body.at[0]->loop.extent, 1, var, &extent);
     const Expr *rest = ex_loop_var(cx, var->var->name, ix_sub(cx, extent, full));
     body_substitute(cx, loop->body, var, ix_add(cx, full, rest));
     Body both = body_of(cx, whole);
