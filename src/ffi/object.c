@@ -58,6 +58,12 @@ void plait_release(void *object)
     plait_object *header = object;
     if (!header)
         return;
+    /* Nobody can race the only owner, who is spared two atomic updates. */
+    if (__atomic_load_n(&header->references, __ATOMIC_ACQUIRE) == ONE_WEAK + 1 && header->deleter) {
+        header->references = 0;
+        header->deleter(header, DESTROY_CONTENTS | FREE_MEMORY);
+        return;
+    }
     uint64_t before = __atomic_fetch_sub(&header->references, 1, __ATOMIC_ACQ_REL);
     if ((uint32_t)before != 1 || !header->deleter)
         return;
