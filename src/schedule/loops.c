@@ -103,6 +103,18 @@ static const Stmt *deciding_loop(Body loops)
     return found;
 }
 
+/* The digits of an empty loop fold to 0, after which nothing shows which of them reduce. */
+static void require_one_kind_of_axis(Context *cx, Body loops)
+{
+    Body blocks = outer_blocks_in(cx, LAST(loops)->body);
+    EACH (block, blocks) {
+        int reducing = reduce_loops(cx, *block, loops).count;
+        if ((*block)->otherwise.count > 0 && reducing > 0 && reducing < loops.count)
+            refuse("one of the loops is empty, and block '%s' would lose its init",
+                   name_of(*block));
+    }
+}
+
 Stmt *sch_fuse(Schedule *s, Body loops)
 {
     Context *cx = s->cx;
@@ -123,6 +135,8 @@ Stmt *sch_fuse(Schedule *s, Body loops)
                                                   : loop->loop.extent);
         text_add(&name, "%s_", name_of(loop));
     }
+    if (count->max < 1)
+        require_one_kind_of_axis(cx, loops);
     text_add(&name, "fused");
     Stmt *fused = stmt_loop(cx, ex_loop_var(cx, name.data, count), LAST(loops)->body);
     inherit_kind(fused, deciding_loop(loops));

@@ -104,6 +104,9 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     copy->body = body_of(
         cx, stmt_store(cx, ex_load(cx, packed, written.at, NULL), rewrite(&to_axes, source)));
     copy->block.predicate = copy_predicate(cx, block, skipped, source);
+    EACH (var, skipped)
+        copy->block.predicate =
+            ex_and(cx, copy->block.predicate, ix_less(cx, ix(cx, 0), (*var)->var->extent));
     body_insert(cx, &loop->body, 0, copy_nest(cx, copy_loops, copy, "_pack"));
 
     Rewriter redirect = {.cx = cx};

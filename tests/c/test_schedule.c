@@ -330,6 +330,20 @@ static void reductions_are_respected(void)
     check_result();
 }
 
+static void an_empty_reduction_keeps_its_init(void)
+{
+    write(by_columns, 0, 19, false);
+    CHECK_REFUSED("would lose its init", "fuse", LIST_OF(loop("y", 0), loop("y", 1)));
+}
+
+static void nothing_is_packed_for_an_empty_loop(void)
+{
+    write(stencil, 1, 0, false);
+    DO("compute_inline", NAMED("t"));
+    DO("pack", NAMED("y"), NUMBER(0), loop("y", 0));
+    check_result();
+}
+
 static void misuse_is_named(void)
 {
     write(pointwise, 3, 37, true);
@@ -449,6 +463,8 @@ int main(void)
     a_pruned_trace_lists_the_steps_that_matter();
     dependences_are_respected();
     reductions_are_respected();
+    an_empty_reduction_keeps_its_init();
+    nothing_is_packed_for_an_empty_loop();
     misuse_is_named();
     for (int seed = 0; seed < seed_count(1000); seed++)
         random_schedules_keep_the_result(seed);
