@@ -19,49 +19,49 @@ typedef struct {
     Space *space;
     Func func;
     Schedule schedule;
-} Session;
+} Editor;
 
-static void destroy_session(void *object)
+static void destroy_editor(void *object)
 {
-    plait_release(((Session *)object)->space);
+    plait_release(((Editor *)object)->space);
 }
 
-static const Class session_class = {"a schedule", destroy_session};
+static const Class editor_class = {"a schedule", destroy_editor};
 
 /* Leave the space to whoever shares it now, and go on in a new one. */
-static void move_on(Session *session)
+static void move_on(Editor *editor)
 {
-    Space *shared = session->space;
-    session->space = space_new(shared);
-    session->schedule.cx = &session->space->cx;
+    Space *shared = editor->space;
+    editor->space = space_new(shared);
+    editor->schedule.cx = &editor->space->cx;
     plait_release(shared);
 }
 
-static plait_any session_from(Space *space, const Schedule *original)
+static plait_any editor_from(Space *space, const Schedule *original)
 {
-    Session *session = object_new(&session_class, sizeof *session);
+    Editor *editor = object_new(&editor_class, sizeof *editor);
     Catch catch;
     ON_FAILURE (catch) {
-        plait_release(session);
+        plait_release(editor);
         rethrow();
     }
-    session->space = space_new(space);
-    session->schedule = schedule_copy(&session->space->cx, original, &session->func);
-    bound_loop_variables(&session->space->cx, session->func.body);
+    editor->space = space_new(space);
+    editor->schedule = schedule_copy(&editor->space->cx, original, &editor->func);
+    bound_loop_variables(&editor->space->cx, editor->func.body);
     catch_end(&catch);
-    return any_from_object(session);
+    return any_from_object(editor);
 }
 
 static Schedule *take_schedule(Args *args)
 {
-    return &((Session *)take_object(args, &session_class))->schedule;
+    return &((Editor *)take_object(args, &editor_class))->schedule;
 }
 
 static plait_any new_schedule(Context *cx, Args *args)
 {
     (void)cx;
     Program *program = take_object(args, &program_class);
-    return session_from(
+    return editor_from(
         program->space,
         &(Schedule){.func = &program->func, .random = hash_mix(0, (uint64_t)take_int(args))});
 }
@@ -69,19 +69,19 @@ static plait_any new_schedule(Context *cx, Args *args)
 static plait_any copy_schedule(Context *cx, Args *args)
 {
     (void)cx;
-    Session *session = take_object(args, &session_class);
-    move_on(session);
-    return session_from(session->space->parent, &session->schedule);
+    Editor *editor = take_object(args, &editor_class);
+    move_on(editor);
+    return editor_from(editor->space->parent, &editor->schedule);
 }
 
 static plait_any snapshot(Context *cx, Args *args)
 {
     (void)cx;
-    Session *session = take_object(args, &session_class);
-    Func func = session->func;
-    func.body = body_copy(&session->space->cx, func.body);
-    move_on(session);
-    return any_from_object(program_new(session->space->parent, func));
+    Editor *editor = take_object(args, &editor_class);
+    Func func = editor->func;
+    func.body = body_copy(&editor->space->cx, func.body);
+    move_on(editor);
+    return any_from_object(program_new(editor->space->parent, func));
 }
 
 static plait_any seed(Context *cx, Args *args)
