@@ -122,10 +122,8 @@ typedef struct {
 
 static Body nests_of(const Schedule *s)
 {
-    Body body = s->func->body;
-    while (body.count > 0 && body.at[0]->kind == STMT_ALLOCATE)
-        body = FROM(body, 1);
-    return body;
+    int first = allocation_count(s);
+    return FROM(s->func->body, first);
 }
 
 static Body nests_in(const Schedule *s, Span span)
@@ -152,8 +150,7 @@ static void schedule_kernel(Schedule *s, const Target *target, Span span)
     Body blocks = blocks_in(s->cx, nests_in(s, span));
     EACH (block, blocks)
         ON(&p, "get_loops", *block);
-    Body *body = &s->func->body;
-    fuse_siblings(&p, body, body->count - nests_of(s).count + span.before, span.after);
+    fuse_siblings(&p, &s->func->body, allocation_count(s) + span.before, span.after);
     interleave_vector_loops(&p, nests_in(s, span));
 }
 

@@ -4,10 +4,10 @@
 
 #include "auto/survey.h"
 #include "base/target.h"
+#include "ir/cost.h"
 #include "schedule/primitives.h"
 
 enum {
-    ACCUMULATORS = 4,     /* vectors that hide the latency of a reduction's op */
     CHUNK_MULTIPLE = 64,  /* elements; no vector straddles two threads' chunks */
     NARROWEST_TILE = 256, /* of columns; less would waste the memory system's prefetching */
     ROWS_A_THREAD = 4,    /* enough that an uneven share matters little */

@@ -56,13 +56,6 @@ static void read_graph(Module *module)
         PUSH(arena, module->sizes, size->node->var);
 }
 
-static bool is_row_major(Context *cx, const Buffer *buffer)
-{
-    const Buffer *plain =
-        buffer_new(cx, "", buffer->type, buffer->scope, buffer->shape, buffer->rank);
-    return memcmp(plain->strides, buffer->strides, (size_t)buffer->rank * sizeof(Expr *)) == 0;
-}
-
 static void read_program(Module *module)
 {
     Context *cx = &module->cx;

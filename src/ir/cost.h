@@ -10,6 +10,9 @@ enum { WORK_FOR_A_THREAD = 1000000 };
 /* An innermost axis this short is unrolled, and vectors run along the next. */
 enum { SHORT_AXIS = 4 };
 
+/* So many vectors hide the latency of a reduction's op. */
+enum { ACCUMULATORS = 4 };
+
 /* Of the stores in `body`, once each, leaving out what does not change with the loop variable
  * `var` unless that is NULL. Moving a byte of an argument counts as much as an op. */
 int body_cost(Context *cx, Body body, const Expr *var);

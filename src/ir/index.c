@@ -389,11 +389,6 @@ static const Expr *cancel_common_factor(Context *cx, const Expr *a, int64_t divi
     return NULL;
 }
 
-static int64_t floor_quotient(int64_t a, int64_t b)
-{
-    return a / b - (a % b < 0);
-}
-
 const Expr *ix_div(Context *cx, const Expr *a, const Expr *b)
 {
     if (is_int(b, 0))

@@ -48,4 +48,9 @@ const Expr *ix_terms_with(Context *cx, const Expr *e, Exprs vars);
 const Expr *index_normalize(Context *cx, Op op, const Expr *const *in);
 void index_set_bounds(Expr *e);
 
+static inline int64_t floor_quotient(int64_t a, int64_t b)
+{
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
 #endif

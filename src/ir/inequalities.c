@@ -1,5 +1,7 @@
 #include "ir/inequalities.h"
 
+#include "ir/index.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,11 +19,6 @@ typedef struct {
 static int64_t gcd(int64_t a, int64_t b)
 {
     return b ? gcd(b, a % b) : llabs(a);
-}
-
-static int64_t floor_quotient(int64_t a, int64_t b)
-{
-    return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
 static int64_t weighted_sum(System *system, int64_t a, int64_t x, int64_t b, int64_t y)

@@ -22,6 +22,15 @@ Buffer *buffer_new(Context *cx, const char *name, Type type, Scope scope, const 
     return buffer;
 }
 
+bool is_row_major(Context *cx, const Buffer *buffer)
+{
+    for (int axis = 0; axis < buffer->rank; axis++)
+        if (buffer->strides[axis] !=
+            ix_product(cx, buffer->shape + axis + 1, buffer->rank - axis - 1))
+            return false;
+    return true;
+}
+
 const Expr *buffer_length(Context *cx, const Buffer *buffer)
 {
     if (buffer->scope == SCOPE_ARGUMENT || buffer->rank == 0)

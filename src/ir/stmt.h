@@ -35,6 +35,8 @@ struct Buffer {
 Buffer *buffer_new(Context *cx, const char *name, Type type, Scope scope, const Expr *const *shape,
                    int rank);
 
+bool is_row_major(Context *cx, const Buffer *buffer);
+
 /* In elements, with the padding of one that is no argument. */
 const Expr *buffer_length(Context *cx, const Buffer *buffer);
 const Expr *buffer_bytes(Context *cx, const Buffer *buffer);

@@ -81,10 +81,8 @@ static const Expr *peak_of(Context *cx, const Expr *index, Exprs vars)
 /* Memory is set aside before anything runs, so its size can name only parameters. */
 static const Expr *known_in_advance(Context *cx, const Expr *extent)
 {
-    Exprs nodes = nodes_of(cx, extent);
-    EACH (node, nodes)
-        if ((*node)->op == OP_LOAD || ((*node)->op == OP_VAR && (*node)->var->extent))
-            return extent->max < INT64_MAX ? ix(cx, extent->max) : NULL;
+    if (loads_from_memory(cx, extent) || names_a_loop(cx, extent))
+        return extent->max < INT64_MAX ? ix(cx, extent->max) : NULL;
     return extent;
 }
 

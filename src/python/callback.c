@@ -13,20 +13,10 @@ bool enter_python(PyGILState_STATE *gil)
     return true;
 }
 
-/* Once Python has ended, the object is left to the system. */
-static void release_object(void *object)
-{
-    if (!Py_IsInitialized())
-        return;
-    PyGILState_STATE gil = PyGILState_Ensure();
-    Py_DECREF((PyObject *)object);
-    PyGILState_Release(gil);
-}
-
 static void delete_box(void *self, int flags)
 {
     if (flags & DESTROY_CONTENTS)
-        release_object(((Box *)self)->object);
+        release_on_any_thread(((Box *)self)->object);
     object_delete_plain(self, flags);
 }
 
@@ -150,7 +140,7 @@ static int call_back(void *callable, const plait_any *args, int32_t count, plait
 FunctionObject *function_from_callable(PyObject *callable)
 {
     FunctionObject *function =
-        function_new((Callee){call_back, Py_NewRef(callable), release_object, false});
+        function_new((Callee){call_back, Py_NewRef(callable), release_on_any_thread, false});
     if (!function)
         PyErr_NoMemory();
     return function;

@@ -30,11 +30,7 @@ static plait_array *adopt_owned(const DLTensor *tensor, uint64_t flags, void *ow
 /* Once Python has begun to end, the object is left to end with it. */
 static void release_object(DLManagedTensorVersioned *managed)
 {
-    if (Py_IsInitialized()) {
-        PyGILState_STATE state = PyGILState_Ensure();
-        Py_DECREF((PyObject *)managed->manager_ctx);
-        PyGILState_Release(state);
-    }
+    release_on_any_thread(managed->manager_ctx);
     free(managed);
 }
 

@@ -24,6 +24,16 @@
 /* The function `name` of a Python module, called on one argument. */
 PyObject *call_python(const char *module, const char *name, PyObject *argument);
 
+/* Takes the GIL. Once Python has ended, the object is left as it is. */
+static inline void release_on_any_thread(void *object)
+{
+    if (!Py_IsInitialized())
+        return;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    Py_DECREF((PyObject *)object);
+    PyGILState_Release(gil);
+}
+
 /* Raise this thread's last failure in the core. Returns NULL. */
 PyObject *raise_core_error(void);
 

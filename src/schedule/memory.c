@@ -30,7 +30,7 @@ static const Expr *sole_load(Schedule *s, Stmt *block, const Buffer *buffer)
     return found;
 }
 
-/* The conditions on the `skipped` loops may have been what kept `source` in range. */
+/* The `skipped` loops, by their conditions or by being empty, may have kept `source` in range. */
 static const Expr *copy_predicate(Context *cx, const Stmt *block, Exprs skipped, const Expr *source)
 {
     const Expr *runs = predicate_without(cx, block, skipped);
@@ -40,9 +40,11 @@ static const Expr *copy_predicate(Context *cx, const Stmt *block, Exprs skipped,
         if (!loads_from_memory(cx, indices.at[d]))
             inside = ex_and(cx, inside, ix_within(cx, indices.at[d], source->buffer->shape[d]));
     inside = simplified_given(cx, ex_and(cx, runs, mask), inside);
-    return is_true(inside)
-               ? runs
-               : ex_and(cx, runs, ex_binary(cx, OP_OR, inside, ex_unary(cx, OP_NOT, mask)));
+    if (!is_true(inside))
+        runs = ex_and(cx, runs, ex_binary(cx, OP_OR, inside, ex_unary(cx, OP_NOT, mask)));
+    EACH (var, skipped)
+        runs = ex_and(cx, runs, ix_less(cx, ix(cx, 0), (*var)->var->extent));
+    return runs;
 }
 
 Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
@@ -104,9 +106,6 @@ Stmt *sch_pack(Schedule *s, Stmt *block, Buffer *buffer, Stmt *loop)
     copy->body = body_of(
         cx, stmt_store(cx, ex_load(cx, packed, written.at, NULL), rewrite(&to_axes, source)));
     copy->block.predicate = copy_predicate(cx, block, skipped, source);
-    EACH (var, skipped)
-        copy->block.predicate =
-            ex_and(cx, copy->block.predicate, ix_less(cx, ix(cx, 0), (*var)->var->extent));
     body_insert(cx, &loop->body, 0, copy_nest(cx, copy_loops, copy, "_pack"));
 
     Rewriter redirect = {.cx = cx};

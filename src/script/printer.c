@@ -265,15 +265,6 @@ static const char *extents_text(Printer *p, const Buffer *buffer, const Expr *co
     return FORMAT(p, "(%s%s)", joined(p, words), buffer->rank == 1 ? "," : "");
 }
 
-static bool is_row_major(Context *cx, const Buffer *buffer)
-{
-    for (int axis = 0; axis < buffer->rank; axis++)
-        if (buffer->strides[axis] !=
-            ix_product(cx, buffer->shape + axis + 1, buffer->rank - axis - 1))
-            return false;
-    return true;
-}
-
 static const char *buffer_arguments(Printer *p, const Buffer *buffer)
 {
     Words words = {0};
